@@ -1,0 +1,8 @@
+"""`accelerate launch scripts/train.py RECIPE ...` takes the arguments of `hf-dsre train`, and runs the same code."""
+
+import sys
+
+from hf_dsre_cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main(["train", *sys.argv[1:]]))

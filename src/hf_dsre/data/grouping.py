@@ -1,0 +1,122 @@
+"""Grouping rows into bags."""
+
+import gc
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+from tqdm.auto import tqdm
+
+from ..models.mentions import MAX_BAG_SENTENCES, UnusableSentence, locate_pair
+from .bag_data import BagData, RowCounts
+from .bag_table import SCHEMA, sentence_column
+from .labels import na_spellings
+from .readers import read_rows
+from .rows import Row
+
+
+@contextmanager
+def without_cycle_collection() -> Iterator[None]:
+    """Python's cycle collector would walk millions of new, cycle-free objects again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class _Split:
+    def __init__(self) -> None:
+        # By pair of ids: the names, the relations and the sentences. Dicts serve as ordered sets.
+        self.bags: dict[tuple[str, str], tuple[str, str, dict[str, None], dict[Any, None]]] = {}
+        self.counts = RowCounts()
+        self.label_rows: Counter[str] = Counter()
+
+    def add(self, rows: Iterable[Row], source: Any) -> None:
+        for row in tqdm(rows, f"Reading {getattr(source, 'name', 'rows')}", unit=" rows", delay=2, disable=None):
+            self.counts.rows += 1
+            try:
+                self._add(row)
+            except UnusableSentence as reason:
+                self.counts.skipped[str(reason)] = self.counts.skipped.get(str(reason), 0) + 1
+            except ValueError as error:
+                raise ValueError(f"{source}, line {row.line}: {error}.") from None
+
+    def _add(self, row: Row) -> None:
+        _, text, head, tail, relations, head_id, tail_id, head_span, tail_span = row
+        if not (text and (head or head_span is not None) and (tail or tail_span is not None)):
+            raise UnusableSentence("the text or a name is missing")
+        if (head_id or head) == (tail_id or tail) != "":
+            raise UnusableSentence("head and tail are the same entity")
+        if not (text.isascii() and head.isascii() and tail.isascii()):
+            (text + head + tail).encode()  # Arrow cannot store a lone surrogate
+        head_span, tail_span = locate_pair(text, head, tail, head_span, tail_span)
+        head, tail = head or text[slice(*head_span)], tail or text[slice(*tail_span)]
+        pair = head_id or head, tail_id or tail
+        if (bag := self.bags.get(pair)) is None:
+            bag = self.bags[pair] = head, tail, {}, {}
+        if relations is None:
+            self.counts.unlabelled += 1
+        for relation in relations or ():
+            bag[2][relation] = None
+            self.label_rows[relation] += 1
+        sentence = text, head_span, tail_span
+        self.counts.repeated += sentence in bag[3]
+        bag[3][sentence] = None
+        if len(bag[3]) > MAX_BAG_SENTENCES:
+            raise ValueError(f"{head!r} and {tail!r} have more than the limit of {MAX_BAG_SENTENCES:,} sentences")
+
+    def table(self, not_facts: set[str]) -> pa.Table:
+        bags = self.bags.values()
+        columns = [
+            [bag[0] for bag in bags],
+            [bag[1] for bag in bags],
+            [head for head, _ in self.bags],
+            [tail for _, tail in self.bags],
+            [[name for name in bag[2] if name not in not_facts] for bag in bags],
+            sentence_column([list(bag[3]) for bag in bags]),
+        ]
+        return pa.table(columns, schema=SCHEMA)
+
+
+def group_into_bags(
+    sources: Mapping[str, Sequence[Any]],
+    label_map: list[str] | None = None,
+    na_label: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    unmapped_are_na: bool = False,
+) -> BagData:
+    """Read each split's files or tables, and group their rows by ordered pair."""
+    splits = {name: _Split() for name in sources}
+    with without_cycle_collection():
+        for name, split in splits.items():
+            for source in sources[name]:
+                split.add(read_rows(source, columns), source if hasattr(source, "is_file") else "The data")
+
+        labels = dict.fromkeys([*(label_map or ()), *(label for split in splits.values() for label in split.label_rows)])
+        not_facts = na_spellings(labels, na_label)
+        na_label = not_facts[0] if not_facts else None
+        if label_map is not None:
+            known = {*label_map, *not_facts}
+            for split in splits.values():
+                split.counts.unmapped = {label: n for label, n in split.label_rows.items() if label not in known}
+            not_facts += [label for label in labels if unmapped_are_na and label not in known]
+        tables = {name: split.table(set(not_facts)) for name, split in splits.items()}
+
+    if na_label is None and any(_has_empty_label_list(split) for split in splits.values()):
+        na_label = "NA"  # bags written with `"relations": []`
+    trained = next(iter(splits.values())).label_rows
+    names = dict.fromkeys([*(label_map or ()), *sorted(label for label in trained if label not in not_facts)])
+    relations = [name for name in names if name == na_label or name not in not_facts]
+    if na_label is not None and na_label not in relations:
+        relations.insert(0, na_label)
+    counts = {name: split.counts for name, split in splits.items()}
+    return BagData(tables, relations, na_label, counts, unmapped_are_na=unmapped_are_na)
+
+
+def _has_empty_label_list(split: _Split) -> bool:
+    return not split.counts.unlabelled and any(not bag[2] for bag in split.bags.values())

@@ -1,0 +1,153 @@
+"""From whatever names a dataset (a file, a folder, a corpus, a Hub id, a table in memory) to its bags."""
+
+import hashlib
+import json
+import logging
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from filelock import FileLock
+from huggingface_hub import snapshot_download
+
+from .bag_data import SPLITS, BagData
+from .corpora import CORPORA, fetch_corpus
+from .files import PathLike, cache_dir, checksum
+from .grouping import group_into_bags
+from .labels import LABEL_MAP_ENDINGS, read_label_map
+from .prepared import read_prepared, refuse_prepared_overwrite, write_prepared
+
+logger = logging.getLogger(__name__)
+
+# Raise this whenever a reader's output changes, so that no cache outlives it.
+READER_VERSION = 1
+_MIN_CACHED_BYTES = 1 << 20
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def read_bags(data: Any, na_label: str | None = None, columns: Mapping[str, str] | None = None) -> BagData:
+    """Read a dataset, and log what was skipped.
+
+    Args:
+        data: a file, a folder of splits, a corpus name, a Hub dataset id, a `datasets.Dataset`, a DataFrame, a list
+            of dicts, or a mapping from split names to any of the last three.
+        na_label: the label that means "no relation", if it is not a usual one; "" if there is none.
+        columns: the column for each role whose name is not a usual one, such as `{"text": "snippet"}`.
+    """
+    if isinstance(data, BagData):
+        return data
+    if isinstance(data, str | os.PathLike):
+        bags = _read_named(os.fspath(data), na_label, columns)
+    else:
+        bags = _read_memory(data, na_label, columns)
+    bags.log_findings()
+    if not any(len(table) for table in bags.splits.values()):
+        raise ValueError(f"{bags.name} has no usable rows.")
+    return bags
+
+
+def prepare(data: Any, output_dir: PathLike, overwrite: bool = False, **reading: Any) -> BagData:
+    """Write bags as Parquet, with a dataset card."""
+    refuse_prepared_overwrite(Path(output_dir), overwrite)
+    bags = read_bags(data, **reading)
+    write_prepared(bags, Path(output_dir))
+    return bags
+
+
+def local_path(name: str, also: str = "") -> Path:
+    """The file or folder of this name, or else a copy of the Hub dataset of this id."""
+    path = Path(name).expanduser()
+    if path.exists():
+        return path
+    problem = f"{name} is not a file, a folder{also} or a Hub dataset"
+    looks_like_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not path.parent.is_dir()
+    if not looks_like_id or re.search(r"\.(jsonl?|txt|[ct]sv|parquet|gz)$", name):
+        raise FileNotFoundError(f"{problem}.")
+    try:
+        return Path(snapshot_download(name, repo_type="dataset"))
+    except Exception as error:  # the client raises its HTTP library's errors as well as its own
+        raise FileNotFoundError(f"{problem} that can be reached ({type(error).__name__}).") from error
+
+
+def _read_named(name: str, na_label: str | None, columns: Mapping[str, str] | None) -> BagData:
+    corpus = None if Path(name).exists() else CORPORA.get(name)
+    path = fetch_corpus(name) if corpus else local_path(name, f", a corpus ({', '.join(CORPORA)})")
+    files, label_map = _folder_files(path) if path.is_dir() else ({"train": [path]}, None)
+    read = [file for paths in files.values() for file in paths] + ([label_map] if label_map else [])
+    sums = [checksum(file) for file in read]
+    digest = sums[0] if len(sums) == 1 else _digest([{split: len(paths) for split, paths in files.items()}, sums])
+
+    def build() -> BagData:
+        relations = read_label_map(label_map) if label_map else None
+        return group_into_bags(files, relations, na_label, columns, bool(corpus and corpus.unmapped_are_na))
+
+    bags = read_prepared(files)
+    if bags is None or na_label not in (None, bags.na_label):
+        key = _digest([READER_VERSION, digest, na_label, columns, bool(corpus)])
+        is_large = sum(file.stat().st_size for file in read) >= _MIN_CACHED_BYTES
+        bags = _cached(cache_dir() / "bags" / key, list(files), build) if is_large else build()
+    # A path's folders say nothing about the data, and must not end up in a model card.
+    bags.name, bags.checksum = path.resolve().name if Path(name).expanduser().exists() else name, digest
+    bags.undivided |= path.is_file()
+    return bags
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def _cached(folder: Path, splits: list[str], build: Any) -> BagData:
+    files = {name: [folder / f"{name}.parquet"] for name in splits}
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        try:
+            if bags := read_prepared(files):
+                return bags
+        except (OSError, ValueError):
+            pass  # not there yet, or damaged
+        bags = build()
+        write_prepared(bags, folder)
+        return bags
+
+
+def _folder_files(folder: Path) -> tuple[dict[str, list[Path]], Path | None]:
+    """Each split's files, told by a word in their names, and the label map."""
+    candidates = sorted(file for file in [*folder.iterdir(), *folder.glob("data/*")] if file.is_file())
+    candidates = [file for file in candidates if not file.name.startswith((".", "~$"))]
+    maps = [file for file in candidates if file.name.lower().endswith(LABEL_MAP_ENDINGS)]
+    files: dict[str, list[Path]] = {name: [] for name in SPLITS}
+    for file in candidates:
+        words = [word for word in re.split(r"[^a-z]+", file.name.lower()) if word in _SPLIT_WORDS]
+        if words and file not in maps and file.suffix not in (".md", ".py", ".sh", ".log", ".npy", ".pkl", ".lock"):
+            files[_SPLIT_WORDS[words[-1]]].append(file)
+    if not any(files.values()):
+        raise ValueError(f"{folder} has no file with train, validation (or val, dev) or test in its name.")
+    for name, paths in files.items():
+        if len(paths) > 1:
+            logger.info(f"{name} is {', '.join(path.name for path in paths)}.")
+    label_map = min((file for file in maps if not file.name.startswith("hier")), default=None)
+    return {name: paths for name, paths in files.items() if paths}, label_map
+
+
+def _read_memory(data: Any, na_label: str | None, columns: Mapping[str, str] | None) -> BagData:
+    if not isinstance(data, Mapping):
+        sources = {"train": [data]}
+    elif unknown := set(data) - set(_SPLIT_WORDS):
+        raise ValueError(f"The splits are train, validation and test, not {unknown.pop()!r}.")
+    else:
+        sources = {name: [data[key]] for name in SPLITS for key in data if _SPLIT_WORDS[key] == name}
+    bags = group_into_bags(sources, None, na_label, columns)
+    bags.undivided = not isinstance(data, Mapping)
+    sink = pa.BufferOutputStream()
+    for table in bags.splits.values():
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+    bags.checksum = hashlib.sha256(sink.getvalue()).hexdigest()
+    return bags

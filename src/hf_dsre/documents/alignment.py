@@ -1,0 +1,146 @@
+"""Distant supervision: labelling the pairs in documents from a knowledge base."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from tqdm.auto import tqdm
+
+from ..data import BagData
+from ..data.bag_data import HELD_OUT_SHARE, SPLITS, RowCounts
+from ..data.bag_table import SCHEMA, sentence_column
+from ..data.files import PathLike
+from ..data.grouping import without_cycle_collection
+from ..data.prepared import refuse_prepared_overwrite, write_prepared
+from ..kb.triples import Triples, read_triples
+from ..models.pipeline_relation import blocks
+from ..training.settings import suggestion
+from .pairs import PairStore, find_pairs
+
+logger = logging.getLogger(__name__)
+
+NA = "NA"
+MAX_ALIGNED_BAG = 5000
+MAX_HELD_OUT_NA = 50_000
+
+# Both directions of a pair share a split. Pairs with facts and those without are each cut in the same shares.
+_LABELLED = f"""
+CREATE TABLE labelled AS
+WITH marked AS (
+         SELECT head, tail, sentences, facts.head IS NOT NULL AS is_fact,
+                least(head, tail) AS low, greatest(head, tail) AS high,
+                hash(least(h.id, t.id), greatest(h.id, t.id), $seed) AS place, hash(h.id, $seed, t.id) AS draw
+         FROM pairs LEFT JOIN (SELECT DISTINCT head, tail FROM facts) facts USING (head, tail)
+         JOIN ids h ON h.entity = head JOIN ids t ON t.entity = tail),
+     related AS (
+         SELECT low, high, (row_number() OVER (ORDER BY min(place)) - 1) % {round(1 / HELD_OUT_SHARE)} AS turn
+         FROM marked WHERE is_fact GROUP BY low, high)
+SELECT head, tail, sentences, is_fact, draw,
+       CASE coalesce(turn, place % {round(1 / HELD_OUT_SHARE)})
+           WHEN 1 THEN 'validation' WHEN 5 THEN 'test' ELSE 'train' END AS split
+FROM marked LEFT JOIN related USING (low, high)
+"""
+
+
+def align(
+    documents: Any,
+    kb: PathLike,
+    output_dir: PathLike,
+    names: PathLike | None = None,
+    relations: Sequence[str] | None = None,
+    min_count: int = 10,
+    na_ratio: float = 4.0,
+    seed: int = 0,
+    columns: Mapping[str, str] | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write prepared bags for the pairs in the documents. Returns counts, and the coverage of each relation.
+
+    Args:
+        documents: a folder, a file, a Hub dataset id, a Dataset, a DataFrame, or a list of strings or dicts.
+        kb: a table of head, relation and tail, or N-Triples.
+        names: a table of entity ids and names. Without it, the ids are the names.
+        relations: keep only these. Otherwise, keep those with at least `min_count` pairs in the text.
+        na_ratio: NA pairs in train for each pair with a fact. Validation and test keep the text's own share.
+    """
+    refuse_prepared_overwrite(Path(output_dir), overwrite)
+    if not 0 <= na_ratio < 1e9:
+        raise ValueError(f"na_ratio is a number, 0 or more, not {na_ratio}.")
+    with without_cycle_collection():
+        triples = read_triples(kb)
+        if unknown := next((name for name in relations or () if name not in triples.relations), None):
+            raise ValueError(f"{kb} has no relation {unknown!r}.{suggestion(unknown, triples.relations)}")
+        with find_pairs(documents, triples, names, columns=columns, inputs=(kb,)) as store:
+            if problem := store.why_empty():
+                raise ValueError(f"Nothing to align. {problem}")
+            coverage = _choose_relations(store, triples, relations, min_count)
+            counts, na_bags = _sample(store, na_ratio, seed)
+            kept = sorted(name for name, row in coverage.items() if row["kept"])
+            rows = {split: RowCounts(rows=sentences) for split, (bags, sentences) in counts.items() if bags}
+            data = BagData({}, [NA, *kept], NA, rows, aligned=True)
+            write_prepared(data, Path(output_dir), {split: _batches(store, triples, split) for split in rows})
+            bags = {split: count for split, (count, _) in counts.items()}
+            return {**store.counts, "bags": bags, "na_bags": na_bags, "relations": coverage}
+
+
+def _choose_relations(
+    store: PairStore, triples: Triples, chosen: Sequence[str] | None, min_count: int
+) -> dict[str, dict[str, Any]]:
+    """Make the table `facts`: the KB's triples that are in the text, for the relations that are kept."""
+    found = "FROM kb JOIN pairs USING (head, tail)"
+    counted = store.database.execute(f"SELECT relation, count(*), sum(sentences) {found} GROUP BY ALL").fetchall()
+    in_text = {relation: (facts, sentences) for relation, facts, sentences in counted}
+    in_kb, coverage = np.bincount(triples.rows[:, 1]).tolist(), {}
+    for name, index in triples.relations.items():
+        facts, sentences = in_text.get(index, (0, 0))
+        kept = name != NA and facts > 0 and (name in chosen if chosen else facts >= min_count)
+        row = {"kb_facts": in_kb[index], "facts": facts, "coverage": facts / in_kb[index], "sentences": sentences}
+        coverage[name] = {**row, "kept": kept}
+    coverage = dict(sorted(coverage.items(), key=lambda item: (-item[1]["facts"], item[0])))
+
+    if not (indices := [triples.relations[name] for name, row in coverage.items() if row["kept"]]):
+        name, most = next((name, row["facts"]) for name, row in coverage.items())
+        if chosen or not most:
+            problem = f"the KB gives none of them {'a chosen' if chosen else 'a'} relation."
+        else:
+            problem = f"the commonest relation, {name!r}, has {most} of them. Lower --min-count from {min_count}."
+        raise ValueError(f"Nothing to align. Labelling found {store.counts['pairs']:,} pairs in the text, but {problem}")
+    store.database.execute(f"CREATE TABLE facts AS SELECT head, relation, tail {found} WHERE relation IN ?", [indices])
+    return coverage
+
+
+def _sample(store: PairStore, na_ratio: float, seed: int) -> tuple[dict[str, tuple[int, int]], int]:
+    """Make a table of pairs for each split. Returns each one's bags and sentences, and the number of NA bags."""
+    database = store.database
+    database.from_arrow(pa.table({"entity": np.arange(len(store.ids), dtype=np.int32), "id": store.ids})).create("ids")
+    database.execute(_LABELLED, {"seed": seed})
+    counts, na_bags = {}, 0
+    for split in SPLITS:
+        pairs = f"FROM labelled WHERE split = '{split}'"
+        facts, others = (store.one(f"SELECT count(*) {pairs} AND {test} is_fact") for test in ("", "NOT"))
+        wanted = min(others, round(na_ratio * facts) if split == "train" else max(MAX_HELD_OUT_NA, round(na_ratio * facts)))
+        drawn = f"({pairs} AND NOT is_fact ORDER BY draw LIMIT {wanted})"
+        database.execute(f"CREATE TABLE {split}_pairs AS ({pairs} AND is_fact) UNION ALL {drawn}")
+        counts[split] = facts + wanted, store.one(f"SELECT coalesce(sum(sentences), 0) FROM {split}_pairs")
+        na_bags += wanted
+    return counts, na_bags
+
+
+def _batches(store: PairStore, triples: Triples, split: str) -> Iterator[pa.RecordBatch]:
+    query = f"SELECT list(relation) FILTER (relation IS NOT NULL) FROM {split}_pairs LEFT JOIN facts USING (head, tail)"
+    label_batches = store.database.cursor().execute(f"{query} GROUP BY head, tail ORDER BY head, tail").to_arrow_reader(20_000)
+    labels = (indices or () for batch in label_batches for indices in batch.column(0).to_pylist())
+    relation_names, titles = list(triples.relations), store.lexicon.titles
+    bags = tqdm(store.bags(f"{split}_pairs", MAX_ALIGNED_BAG), f"Writing {split}", unit=" bags", delay=1, disable=None)
+    for block in blocks(bags, lambda bag: len(bag[2]), 50_000):
+        heads, tails, sentences = zip(*block, strict=True)
+        columns = [
+            *([titles[entity] for entity in entities] for entities in (heads, tails)),
+            *([store.ids[entity] for entity in entities] for entities in (heads, tails)),
+            [sorted(relation_names[index] for index in next(labels)) for _ in block],
+            sentence_column(sentences),
+        ]
+        yield pa.record_batch(columns, schema=SCHEMA)

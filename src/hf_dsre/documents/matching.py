@@ -1,0 +1,83 @@
+"""Finding a lexicon's names in text: whole words, longest first, in any script."""
+
+from dataclasses import dataclass
+from itertools import chain
+
+import ahocorasick_rs
+import numpy as np
+
+from .folding import fold_text
+from .lexicon import Lexicon
+
+# Words so common that a match says nothing, unless a capital in mid-sentence marks it as a name.
+COMMON_WORDS = frozenset(
+    """a about after all also am an and any are as at be been before but by can did do does down for from go had has
+    have he her here him his how i if in is it its may me more most must my no not now of off on one only or other our
+    out over she so some such than that the their them then there these they this those to too up us very was we were
+    what when where which who why will with would yes you your""".split()  # noqa: SIM905
+)
+
+
+@dataclass
+class Mentions:
+    names: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+    # One capitalised word that opens its sentence, where the capital proves nothing.
+    doubtful: np.ndarray
+    # The names that also turned up as ordinary lower-case words, once for each time.
+    lower_case_uses: np.ndarray
+
+
+class NameMatcher:
+    def __init__(self, lexicon: Lexicon) -> None:
+        keys = list(lexicon.names)
+        if not keys:
+            raise ValueError("There are no names to look for.")
+        kind = ahocorasick_rs.Implementation.ContiguousNFA
+        self.automaton = ahocorasick_rs.AhoCorasick(keys, store_patterns=False, implementation=kind)
+        self.needs_capital = ~np.frombuffer(bytes(lexicon.has_lower_case_form), bool)
+        self.is_common = np.array([key.strip() in COMMON_WORDS for key in keys])
+        # Nothing but punctuation, or one Latin letter or digit.
+        self.is_too_short = np.array([len(key) < 4 and key.isascii() or not any(map(str.isalnum, key)) for key in keys])
+
+    def find(self, text: str, sentence_ends: np.ndarray) -> Mentions:
+        folded = fold_text(text)
+        hits = self.automaton.find_matches_as_indexes(folded.text, overlapping=True)
+        names, starts, ends = np.fromiter(chain.from_iterable(hits), np.int64, 3 * len(hits)).reshape(-1, 3).T
+        usable = ~self.is_too_short[names]
+        names = names[usable]
+        first = np.searchsorted(folded.word_places, starts[usable])
+        last = np.searchsorted(folded.word_places, ends[usable] - 1) - 1
+        starts, ends = folded.word_starts[first], folded.word_ends[last]
+
+        sentences = np.searchsorted(sentence_ends, starts, "right")
+        sentence_starts = np.r_[0, sentence_ends][sentences]
+        spelled_before = np.r_[0, np.cumsum(folded.is_spelled)]
+        opens = spelled_before[first] == spelled_before[np.searchsorted(folded.word_starts, sentence_starts)]
+        capitalised = folded.has_capital(starts, ends)
+        # In text that was lower-cased, the lack of a capital means nothing.
+        is_cased = folded.has_capital(sentence_starts, sentence_ends[sentences])
+        wrong_case = self.needs_capital[names] & ~capitalised & is_cased
+        too_common = self.is_common[names] & (opens | ~capitalised)
+
+        kept = np.flatnonzero(~wrong_case & ~too_common)
+        kept = kept[_longest_first(starts[kept], ends[kept])]
+        doubtful = opens & (first == last) & self.needs_capital[names] & capitalised
+        return Mentions(names[kept], starts[kept], ends[kept], doubtful[kept], names[wrong_case & (first == last)])
+
+
+def _longest_first(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """The spans that remain, in text order, when each gives way to a longer or else an earlier one."""
+    order = np.lexsort((-ends, starts))
+    starts, ends = starts[order], ends[order]
+    overlaps_previous = np.r_[False, starts[1:] < np.maximum.accumulate(ends)[:-1]][: len(starts)]
+    contested = overlaps_previous | np.r_[overlaps_previous[1:], False][: len(starts)]
+    rivals = np.flatnonzero(contested)
+    rivals = rivals[np.argsort(starts[rivals] - ends[rivals], kind="stable")]
+    kept, taken = ~contested, bytearray(int(ends.max(initial=0)))
+    for rival, start, end in zip(rivals.tolist(), starts[rivals].tolist(), ends[rivals].tolist(), strict=True):
+        if taken.find(1, start, end) < 0:
+            taken[start:end] = b"\1" * (end - start)
+            kept[rival] = True
+    return order[kept]

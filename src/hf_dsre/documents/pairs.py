@@ -1,0 +1,159 @@
+"""Every pair of entities that shares a sentence, grouped on disk by DuckDB."""
+
+import glob
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from ..data.files import PathLike, cache_dir
+from ..kb.triples import Triples
+from .lexicon import Lexicon
+from .matching import NameMatcher
+from .reading import read_documents
+from .recognition import EntityRecogniser
+from .scanning import scan
+
+logger = logging.getLogger(__name__)
+
+MEMORY_LIMIT = "1200MB"
+
+# Each two names of a sentence once, at their closest mentions.
+_MEETINGS = """
+CREATE TABLE meetings AS
+WITH sure AS (SELECT * FROM mentions WHERE NOT (doubtful AND name IN (SELECT name FROM ordinary_words)))
+SELECT a.sentence, a.name AS first, b.name AS second,
+       unnest(arg_min({first_start: a.start, first_stop: a.stop, second_start: b.start, second_stop: b.stop},
+                      abs(a.start - b.start)::BIGINT * 1000000 + a.start + b.start))
+FROM sure a JOIN sure b ON a.sentence = b.sentence AND a.name < b.name
+GROUP BY a.sentence, a.name, b.name
+"""
+# Two names stand for the entities that the KB links, if it links any, and otherwise for their best-known ones.
+_ENTITIES = """
+CREATE TABLE meanings AS
+WITH name_pairs AS (SELECT DISTINCT first, second FROM meetings),
+     shared AS (SELECT name FROM candidates WHERE rank = 1),
+     links AS (SELECT head AS x, tail AS y FROM kb UNION SELECT tail, head FROM kb),
+     linked AS (
+         SELECT first, second, arg_min([x, y], (a.rank + b.rank) * 1000000 + a.rank) AS entities
+         FROM name_pairs JOIN candidates a ON a.name = first JOIN candidates b ON b.name = second
+         JOIN links ON x = a.entity AND y = b.entity AND x <> y
+         WHERE first IN (FROM shared) OR second IN (FROM shared)
+         GROUP BY ALL)
+SELECT first, second, coalesce(entities[1], a.entity) AS x, coalesce(entities[2], b.entity) AS y
+FROM name_pairs
+JOIN candidates a ON a.name = first AND a.rank = 0 JOIN candidates b ON b.name = second AND b.rank = 0
+LEFT JOIN linked USING (first, second)
+"""
+_SIGHTINGS = """
+CREATE VIEW sightings (head, tail, sentence, head_start, head_stop, tail_start, tail_stop) AS
+WITH met AS NOT MATERIALIZED (SELECT * FROM meetings JOIN meanings USING (first, second) WHERE x <> y)
+SELECT x, y, sentence, first_start, first_stop, second_start, second_stop FROM met
+UNION ALL
+SELECT y, x, sentence, second_start, second_stop, first_start, first_stop FROM met
+"""
+_PAIRS = "CREATE TABLE pairs AS SELECT head, tail, count(*) AS sentences FROM sightings GROUP BY ALL"
+
+
+class Sighting(NamedTuple):
+    """A sentence that mentions a pair."""
+
+    text: str
+    head: tuple[int, int]
+    tail: tuple[int, int]
+    document: str
+    start: int  # of the sentence in its document
+
+
+class PairStore:
+    """Holds the tables `kb` (head, relation, tail) and `pairs` (head, tail, sentences), by the lexicon's numbers."""
+
+    def __init__(self, database: duckdb.DuckDBPyConnection, lexicon: Lexicon, counts: dict[str, int]) -> None:
+        self.database, self.lexicon, self.counts = database, lexicon, counts
+        self.ids = list(lexicon.entities)
+
+    def one(self, query: str, *parameters: Any) -> Any:
+        return self.database.execute(query, parameters).fetchall()[0][0]
+
+    def why_empty(self) -> str | None:
+        """The first step that found nothing."""
+        counts = self.counts
+        if not counts["sentences"]:
+            return f"Reading found no text in {counts['documents']:,} documents."
+        if not counts["mentions"]:
+            example = next(iter(self.lexicon.titles.values()), None)
+            hint = f" The names look like {example!r}; if those are ids, pass --names." if example else ""
+            return f"Matching found no mention in {counts['sentences']:,} sentences.{hint}"
+        if not counts["pairs"]:
+            return f"Pairing found {counts['mentions']:,} mentions, but no sentence with two different entities."
+        return None
+
+    def bags(self, table: str, max_size: int) -> Iterator[tuple[int, int, list[Sighting]]]:
+        """Head, tail and distinct sentences of each pair in a table of pairs, in their order."""
+        query = f"""
+            SELECT head, tail, text, head_start, head_stop, tail_start, tail_stop, document, start
+            FROM sightings SEMI JOIN {table} USING (head, tail) JOIN sentences USING (sentence)
+            ORDER BY head, tail, sentence, head_start, tail_start"""
+        batches = self.database.cursor().execute(query).to_arrow_reader(20_000)
+        rows = (row for batch in batches for row in zip(*map(_values, batch.columns), strict=True))
+        for (head, tail), group in groupby(rows, itemgetter(0, 1)):
+            distinct: dict[str, Sighting] = {}
+            for _, _, text, head_start, head_stop, tail_start, tail_stop, document, start in group:
+                if len(distinct) == max_size:
+                    self.counts["sentences_over_bag_limit"] += 1
+                elif text not in distinct:
+                    distinct[text] = Sighting(text, (head_start, head_stop), (tail_start, tail_stop), document, start)
+            yield head, tail, list(distinct.values())
+
+
+def _values(column: pa.Array) -> list[Any]:
+    return column.to_numpy(zero_copy_only=False).tolist()
+
+
+@contextmanager
+def find_pairs(
+    documents: Any,
+    triples: Triples | None,
+    names: PathLike | None,
+    ner: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    inputs: tuple[PathLike | None, ...] = (),
+) -> Iterator[PairStore]:
+    """Scan the documents. `inputs` are files that may lie among them without being documents."""
+    stream = read_documents(documents, columns, [Path(path) for path in (names, *inputs) if path])
+    lexicon = Lexicon(triples, names)
+    (scratch := cache_dir() / "scratch").mkdir(parents=True, exist_ok=True)  # /tmp is often held in memory
+    with tempfile.TemporaryDirectory(dir=scratch) as name:
+        folder = Path(name)
+        counts, ordinary = scan(stream, EntityRecogniser(ner, lexicon) if ner else NameMatcher(lexicon), folder)
+        settings: dict[str, Any] = {"memory_limit": MEMORY_LIMIT, "preserve_insertion_order": False}
+        try:
+            with duckdb.connect(folder / "pairs.duckdb", config=settings) as database:
+                _group(database, folder, lexicon, triples, ordinary)
+                store = PairStore(database, lexicon, counts)
+                counts["pairs"] = store.one("SELECT count(*) FROM pairs")
+                yield store
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            raise OSError(f"Could not group the pairs in {scratch}: {error}") from error
+    if counts["sentences_over_bag_limit"]:
+        logger.warning(f"Left out {counts['sentences_over_bag_limit']:,} sentences of pairs that have too many.")
+
+
+def _group(database: Any, folder: Path, lexicon: Lexicon, triples: Triples | None, ordinary: np.ndarray) -> None:
+    rows = triples.rows if triples else np.zeros((0, 3), np.int32)
+    database.execute("SET enable_progress_bar = false")
+    database.from_arrow(pa.table(dict(zip(("head", "relation", "tail"), rows.T, strict=True)))).create("kb")
+    database.from_arrow(pa.table({"name": ordinary})).create("ordinary_words")
+    database.from_arrow(lexicon.candidates()).create("candidates")
+    for table in ("sentences", "mentions"):
+        database.read_parquet(glob.escape(str(folder / f"{table}.parquet"))).create_view(table)
+    for statement in (_MEETINGS, _ENTITIES, _SIGHTINGS, _PAIRS):
+        database.execute(statement)

@@ -1,0 +1,45 @@
+"""Finding mentions with a token-classification model."""
+
+from typing import Any
+
+import numpy as np
+from transformers import pipeline
+
+from ..evaluation.processes import map_shared, process_state
+from .folding import fold_names
+from .lexicon import Lexicon
+from .matching import Mentions
+
+
+class EntityRecogniser:
+    """A mention that is one of the lexicon's names takes its entity. Any other is a new entity, its own id."""
+
+    def __init__(self, model: str, lexicon: Lexicon) -> None:
+        self.lexicon = lexicon
+        # "first" labels whole words, and the stride lets a sentence be longer than the model reads.
+        options = {"aggregation_strategy": "first", "stride": 32, "device": process_state().device}
+        self.tagger = pipeline("token-classification", model=model, **options)
+
+    def find(self, text: str, sentence_ends: np.ndarray) -> Mentions:
+        sentence_starts = np.r_[0, sentence_ends[:-1]]
+        bounds = zip(sentence_starts.tolist(), sentence_ends.tolist(), strict=True)
+        sentences = [(start, text[start:end]) for start, end in bounds if text[start:end].strip()]
+        sentences.sort(key=lambda sentence: len(sentence[1]))  # so that batches hold little padding
+
+        def tag(mine: np.ndarray) -> list[Any]:
+            return self.tagger([sentences[index][1] for index in mine], batch_size=16)
+
+        tagged = map_shared(tag, np.array([len(sentence) for _, sentence in sentences])) if sentences else []
+        spans = sorted(
+            (offset + found["start"], offset + found["end"])
+            for (offset, _), entities in zip(sentences, tagged, strict=True)
+            for found in entities
+        )
+        spans = [(start, end) for start, end in spans if any(map(str.isalnum, text[start:end]))]
+        written = [" ".join(text[start:end].split()) for start, end in spans]
+        names = [
+            self.lexicon.names[key] if key in self.lexicon.names else self.lexicon.add(name, name, key)
+            for name, key in zip(written, fold_names(written), strict=True)
+        ]
+        starts, ends = np.array(spans, np.int64).reshape(-1, 2).T
+        return Mentions(np.array(names, np.int64), starts, ends, np.zeros(len(names), bool), np.zeros(0, np.int64))

@@ -1,0 +1,1 @@
+"""Metrics, the papers' protocols, predictions for whole datasets, and reports."""

@@ -1,0 +1,119 @@
+"""Metrics on (bags, relations) scores and boolean labels, without the NA column. An undefined one is None.
+
+`missed` counts the facts of relations that the model does not have. They lower recall like any other miss.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+PRECISION_CUTS = (100, 200, 300, 500, 1000, 2000)
+
+
+@dataclass
+class Ranking:
+    """The precision-recall curve at each distinct score of a fact, best first.
+
+    The curve turns only there, so one plain sort of the scores replaces the far slower argsort.
+    """
+
+    ascending: np.ndarray  # all scores
+    fact_scores: np.ndarray  # ascending
+    thresholds: np.ndarray
+    precision: np.ndarray
+    precision_above: np.ndarray  # just before each threshold
+    recall: np.ndarray
+
+    @classmethod
+    def of(cls, scores: np.ndarray, labels: np.ndarray, missed: int = 0) -> "Ranking":
+        ascending, facts = np.sort(scores, axis=None), np.sort(scores[labels])
+        thresholds = np.unique(facts)[::-1]
+        hits, hits_above = (len(facts) - np.searchsorted(facts, thresholds, side) for side in _SIDES)
+        taken, taken_above = (len(ascending) - np.searchsorted(ascending, thresholds, side) for side in _SIDES)
+        precision_above = np.where(taken_above > 0, hits_above / np.maximum(taken_above, 1), 1.0)
+        return cls(ascending, facts, thresholds, hits / taken, precision_above, hits / max(1, len(facts) + missed))
+
+    def average_precision(self) -> float:
+        return float(np.diff(self.recall, prepend=0) @ self.precision)
+
+    def auc(self) -> float:
+        return float(np.diff(self.recall, prepend=0) @ (self.precision + self.precision_above) / 2)
+
+    def f1(self) -> np.ndarray:
+        return 2 * self.precision * self.recall / (self.precision + self.recall)
+
+    def best_threshold(self) -> float:
+        return float(self.thresholds[self.f1().argmax()])
+
+    def precision_at(self, count: int) -> float:
+        """Scores that tie at the cut share the places left."""
+        cut = self.ascending[-count]
+        (hits, hits_above), (taken, above) = (
+            [len(values) - np.searchsorted(values, cut, side) for side in _SIDES]
+            for values in (self.fact_scores, self.ascending)
+        )
+        return float(hits_above + (hits - hits_above) * (count - above) / (taken - above)) / count
+
+
+_SIDES: tuple[Any, Any] = ("left", "right")
+
+
+def ranking_metrics(scores: np.ndarray, labels: np.ndarray, missed: int = 0) -> dict[str, float | None]:
+    """Average precision, trapezoid AUC, the best F1, and P@N where there are at least N bags."""
+    names = ["average_precision", "auc", "max_f1", *(f"p@{count}" for count in PRECISION_CUTS)]
+    metrics: dict[str, float | None] = dict.fromkeys(names)
+    if labels.any() or missed:
+        ranking = Ranking.of(scores, labels, missed)
+        metrics |= {"average_precision": ranking.average_precision(), "auc": ranking.auc()}
+        metrics["max_f1"] = float(ranking.f1().max(initial=0))
+        metrics |= {f"p@{n}": ranking.precision_at(n) for n in PRECISION_CUTS if n <= min(len(scores), scores.size)}
+    return metrics
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def _counts_to_scores(hits: float, predicted: float, facts: float) -> dict[str, float | None]:
+    f1 = _ratio(2 * hits, predicted + facts) if facts else None
+    return {"precision": _ratio(hits, predicted), "recall": _ratio(hits, facts), "f1": f1}
+
+
+def threshold_metrics(
+    scores: np.ndarray, labels: np.ndarray, threshold: float, relations: list[str], missed: dict[str, int] | None = None
+) -> dict[str, Any]:
+    """Micro and macro F1 at a threshold, and each relation's figures. Macro is over relations that have facts."""
+    chosen = scores >= threshold
+    hits, predicted, facts = (chosen & labels).sum(0), chosen.sum(0), labels.sum(0)
+    per_relation: dict[str, dict[str, Any]] = {}
+    for column in np.flatnonzero(facts + predicted):
+        ranking = Ranking.of(scores[:, column], labels[:, column])
+        per_relation[relations[column]] = {
+            "facts": int(facts[column]),
+            "predicted": int(predicted[column]),
+            **_counts_to_scores(hits[column], predicted[column], facts[column]),
+            "average_precision": ranking.average_precision() if facts[column] else None,
+        }
+    for name, count in (missed or {}).items():
+        per_relation[name] = {"facts": count, "predicted": 0, **_counts_to_scores(0, 0, count), "average_precision": 0.0}
+    micro = _counts_to_scores(hits.sum(), predicted.sum(), sum(row["facts"] for row in per_relation.values()))
+    f1s = [row["f1"] for row in per_relation.values() if row["facts"]]
+    return {
+        "threshold": threshold,
+        **{f"micro_{name}": value for name, value in micro.items()},
+        "macro_f1": _ratio(sum(f1s), len(f1s)),
+        "per_relation": per_relation,
+    }
+
+
+def macro_hits(scores: np.ndarray, labels: np.ndarray, columns: np.ndarray, k: int, missed: int = 0) -> float | None:
+    """How often a fact's relation is among its bag's best `k`, averaged over the given relations that have facts.
+
+    Here `missed` counts relations. A tie counts against the model.
+    """
+    rates = [0.0] * missed
+    for column in np.flatnonzero(columns & labels.any(0)):
+        bags = scores[labels[:, column]]
+        rates.append(float(((bags >= bags[:, column, None]).sum(1) <= k).mean()))
+    return _ratio(sum(rates), len(rates))

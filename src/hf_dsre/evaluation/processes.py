@@ -1,0 +1,50 @@
+"""Sharing bags between the processes of a distributed run."""
+
+import heapq
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from accelerate import PartialState
+from accelerate.utils import gather_object
+
+Result = TypeVar("Result")
+
+
+def process_state() -> PartialState:
+    """Accelerate's view of this process. Without `cpu=True`, CPU ranks would each take themselves for rank 0."""
+    if PartialState._shared_state:
+        return PartialState()
+    has_accelerator = torch.accelerator.is_available() and os.environ.get("ACCELERATE_USE_CPU", "").lower() not in (
+        "1",
+        "true",
+    )
+    return PartialState(cpu=not has_accelerator)
+
+
+def even_shares(costs: np.ndarray, count: int) -> list[np.ndarray]:
+    """The items of each of `count` workers, in their order. The costliest goes first, to whoever has least."""
+    if count == 1:
+        return [np.arange(len(costs))]
+    owners, loads = np.empty(len(costs), int), [(0, worker) for worker in range(count)]
+    for item in np.argsort(-costs, kind="stable").tolist():
+        load, owners[item] = loads[0]
+        heapq.heapreplace(loads, (load + int(costs[item]), loads[0][1]))
+    return [np.flatnonzero(owners == worker) for worker in range(count)]
+
+
+def map_shared(work: Callable[[np.ndarray], Sequence[Result] | np.ndarray], costs: np.ndarray) -> Any:
+    """Run `work` on each process's share of the items. Every process gets all results, in the items' order."""
+    state = process_state()
+    shares = even_shares(costs, state.num_processes)
+    if state.num_processes == 1:
+        return work(shares[0])
+    mine = shares[state.process_index]
+    parts = [part for part in gather_object([work(mine) if len(mine) else []]) if len(part)]
+    places = np.argsort(np.concatenate(shares))
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)[places]
+    results = [result for part in parts for result in part]
+    return [results[place] for place in places]

@@ -1,0 +1,1 @@
+"""Model folders: saving, cards, pushing, and converting the authors' checkpoint."""

@@ -1,0 +1,81 @@
+"""A knowledge base's triples, from a table or from N-Triples."""
+
+import logging
+import re
+from array import array
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from ..data.files import PathLike
+from ..data.records import Columns, read_records, text_of
+from . import ntriples
+
+logger = logging.getLogger(__name__)
+
+_ROLES = ("head", "relation", "tail")
+_COLUMNS = Columns(
+    {
+        "head": "head_id h subject subj s source from entity1 e1",
+        "relation": "rel r predicate p property label type",
+        "tail": "tail_id t object obj o target to entity2 e2",
+    },
+    required=_ROLES,
+    unnamed=_ROLES,
+)
+
+
+@dataclass
+class Triples:
+    entities: dict[str, int]
+    relations: dict[str, int]
+    rows: np.ndarray  # (triples, 3): head, relation and tail, each triple once
+    names: list[tuple[str, str]]  # entities' labels, where N-Triples give them
+
+    def entity_indices(self, ids: Iterable[str]) -> np.ndarray:
+        """-1 for an entity that the KB lacks."""
+        return np.fromiter((self.entities.get(entity, -1) for entity in ids), np.int64)
+
+    def without_pairs(self, pairs: list[tuple[str, str]]) -> Self:
+        """Remove every triple between these pairs, in both directions."""
+        ends = self.entity_indices(entity for pair in pairs for entity in pair).reshape(-1, 2)
+        ends = ends[(ends >= 0).all(1)]
+
+        def keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return np.minimum(first, second).astype(np.int64) * len(self.entities) + np.maximum(first, second)
+
+        return replace(self, rows=self.rows[~np.isin(keys(self.rows[:, 0], self.rows[:, 2]), keys(*ends.T))])
+
+
+def read_triples(path: PathLike) -> Triples:
+    path = Path(path).expanduser()
+    entities: dict[str, int] = {}
+    relations: dict[str, int] = {}
+    names, flat = [], array("i")
+    is_rdf = ntriples.recognises(path)
+    for head, relation, tail in tqdm(
+        ntriples.read(path) if is_rdf else _table(path), f"Reading {path.name}", unit=" triples", delay=2, disable=None
+    ):
+        if is_rdf and re.search(ntriples.NAME_PREDICATES, relation):
+            names.append((head, tail))
+            continue
+        flat.append(entities.setdefault(head, len(entities)))
+        flat.append(relations.setdefault(relation, len(relations)))
+        flat.append(entities.setdefault(tail, len(entities)))
+    if not flat:
+        raise ValueError(f"{path} holds no triples.")
+    rows = np.asarray(flat).reshape(-1, 3)
+    rows = rows[np.lexsort(rows.T[::-1])]
+    return Triples(entities, relations, rows[np.r_[True, np.diff(rows, axis=0).any(1)]], names)
+
+
+def _table(path: Path) -> Iterator[tuple[str, str, str]]:
+    for line, record in read_records(path, _COLUMNS):
+        triple = text_of(record.get("head")), text_of(record.get("relation")), text_of(record.get("tail"))
+        if not all(triple):
+            raise ValueError(f"{path}, line {line}: the {_ROLES[triple.index('')]} is missing.")
+        yield triple

@@ -1,0 +1,105 @@
+"""Token vectors: from word tables and positions, or from a pretrained transformer. All map to (tokens, size)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModel
+
+from .batch import Sentences
+from .configuration_relation import RelationConfig
+from .padding import in_order, padded_groups
+
+MAX_TRANSFORMER_PADDING = 0.08
+
+
+def blend(share: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """`share * first + (1 - share) * second` in one pass."""
+    return torch.lerp(second.to(share.dtype), first.to(share.dtype), share)
+
+
+class WordTable(nn.Embedding):
+    def __init__(self, config: RelationConfig) -> None:
+        super().__init__(config.vocab_size, config.word_size, padding_idx=config.pad_token_id)
+
+    def with_entities(self, sentences: Sentences) -> tuple[Tensor, Tensor]:
+        """Word vectors where each mention is one token, and the entities' vectors (sentences, 2, size).
+
+        An entity is the mean of its `mention_ids`: its own entry if it has one, and otherwise its words.
+        """
+        ids = sentences.mention_ids
+        if ids is None:
+            raise ValueError("This model needs `mention_ids`: use the processor that was saved with it.")
+        entities = self(ids).sum(2) / (ids != self.padding_idx).sum(2, keepdim=True).clamp(min=1)
+        rows = sentences.starts[:, None] + sentences.spans[..., 0]
+        # Overlapping mentions share one token, which is the mean of the two.
+        shares = torch.where(rows[:, 0] == rows[:, 1], 0.5, 1.0).to(entities.dtype)[:, None, None]
+        words = self(sentences.input_ids.index_fill(0, rows.flatten(), self.padding_idx or 0))
+        return words.index_add_(0, rows.flatten(), (entities * shares).flatten(0, 1)), entities
+
+
+class PositionEmbedding(nn.Module):
+    """Each word with its distance to the head and to the tail (Zeng et al. 2014)."""
+
+    def __init__(self, config: RelationConfig) -> None:
+        super().__init__()
+        self.max_distance = config.max_distance
+        self.words = WordTable(config)
+        self.head_positions = nn.Embedding(2 * config.max_distance + 1, config.position_size)
+        self.tail_positions = nn.Embedding(2 * config.max_distance + 1, config.position_size)
+        self.size = config.word_size + 2 * config.position_size
+
+    def with_positions(self, words: Tensor, sentences: Sentences) -> Tensor:
+        head, tail = (sentences.distances().clamp(-self.max_distance, self.max_distance) + self.max_distance).T
+        positions = self.head_positions.weight.index_select(0, head), self.tail_positions.weight.index_select(0, tail)
+        return torch.cat([words, *positions], 1)
+
+    def forward(self, sentences: Sentences) -> Tensor:
+        return self.with_positions(self.words.with_entities(sentences)[0], sentences)
+
+
+class EntityAwareEmbedding(PositionEmbedding):
+    """RHIA-EOP's Eq. 1-3: a gate between [word; head; tail] and the position-aware word."""
+
+    def __init__(self, config: RelationConfig) -> None:
+        super().__init__(config)
+        self.smoothness = config.gate_smoothness
+        self.projection = nn.Linear(self.size, 3 * config.word_size)
+        self.size = 3 * config.word_size
+        self.gate = nn.Linear(self.size, self.size)
+
+    def forward(self, sentences: Sentences) -> Tensor:
+        words, entities = self.words.with_entities(sentences)
+        pair = entities.flatten(1)
+        # The authors' code divides by lambda where the paper multiplies.
+        word_weight, pair_weight = (self.gate.weight / self.smoothness).tensor_split([words.shape[1]], 1)
+        # The entities' share of the gate is the same for all words of a sentence.
+        pair_share = F.linear(pair, pair_weight, self.gate.bias).index_select(0, sentences.index)
+        gate = torch.addmm(pair_share, words, word_weight.T).sigmoid_()
+        entity_aware = torch.cat([words, pair.index_select(0, sentences.index)], 1)
+        return blend(gate, entity_aware, self.projection(self.with_positions(words, sentences)).tanh_())
+
+
+class TransformerEmbedding(nn.Module):
+    """The last hidden states of any encoder that `AutoModel` builds."""
+
+    def __init__(self, config: RelationConfig) -> None:
+        super().__init__()
+        if config.transformer_config is None:
+            raise ValueError(f"A {config.model_type} model needs a transformer encoder.")
+        self.transformer = AutoModel.from_config(AutoConfig.for_model(**config.transformer_config))
+        if hasattr(self.transformer, "pooler"):
+            self.transformer.pooler = None
+        self.pad_id = config.pad_token_id
+        self.size = self.transformer.config.hidden_size
+
+    def encode(self, input_ids: Tensor, lengths: Tensor) -> Tensor:
+        states, rows = [], []
+        for group in padded_groups(lengths, MAX_TRANSFORMER_PADDING):
+            ids = input_ids[group.rows].masked_fill(~group.real, self.pad_id)
+            output = self.transformer(input_ids=ids, attention_mask=group.real.long())
+            states.append(output.last_hidden_state[group.real])
+            rows.append(group.rows[group.real])
+        return in_order(states, rows)
+
+    def forward(self, sentences: Sentences) -> Tensor:
+        return self.encode(sentences.input_ids, sentences.lengths)

@@ -1,0 +1,135 @@
+"""Sentence encoders. Each maps `Sentences` to (sentences, size), so any of them fits any bag head."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .batch import Sentences
+from .configuration_relation import RelationConfig
+from .embeddings import EntityAwareEmbedding, PositionEmbedding, TransformerEmbedding, WordTable
+from .padding import in_order, padded_groups
+from .segments import segment_max, segment_sum
+
+# An LSTM step reads all its weights, so a few wide groups beat many tight ones.
+LSTM_PADDING, MIN_LSTM_GROUP = 0.1, 48
+
+
+class PcnnEncoder(nn.Module):
+    """A width-3 convolution, max-pooled before, between and after the entities (Zeng et al. 2015)."""
+
+    tokens_at_once = 4096  # stays in a CPU's cache
+
+    def __init__(self, config: RelationConfig) -> None:
+        super().__init__()
+        self.embedding: PositionEmbedding | TransformerEmbedding
+        if config.transformer_config:
+            self.embedding = TransformerEmbedding(config)
+        else:
+            self.embedding = EntityAwareEmbedding(config) if config.entity_aware else PositionEmbedding(config)
+        self.convolution = nn.Conv1d(self.embedding.size, config.num_filters, 3)
+        self.dropout = nn.Dropout(config.input_dropout)
+        self.pad_id, self.max_length = config.pad_token_id, config.max_length
+        self.size = 3 * config.num_filters
+
+    def forward(self, sentences: Sentences) -> Tensor:
+        framed, rows = sentences.framed(self.pad_id)
+        tokens = self.dropout(self._embed(sentences, framed, rows))
+
+        # Three products on shifted views convolve every sentence at once, with no copy of the input.
+        left, centre, right = self.convolution.weight.permute(2, 1, 0).contiguous().to(tokens.dtype)
+        features = torch.addmm(self.convolution.bias, tokens[1:-1], centre)
+        features = features.addmm_(tokens[:-2], left.to(features.dtype)).addmm_(tokens[2:], right.to(features.dtype))
+
+        piece = (sentences.distances() > 0).sum(1)
+        spare = 3 * len(sentences)  # collects the frames
+        pieces = torch.full_like(framed.index, spare).index_copy(0, rows, 3 * sentences.index + piece)
+        pooled = segment_max(features, pieces[1:-1], spare + 1, floor=0)[:spare]
+        return pooled.view(len(sentences), 3, -1).mT.flatten(1).tanh()
+
+    def _embed(self, sentences: Sentences, framed: Sentences, rows: Tensor) -> Tensor:
+        if isinstance(self.embedding, TransformerEmbedding):
+            states = self.embedding(sentences)
+            tokens = states.new_zeros(len(framed.index), states.shape[1]).index_copy(0, rows, states)
+        else:
+            # As in input padded to `max_length`: zeros before a sentence, and a padding token after a short one.
+            visible = (framed.positions > 0) & (framed.positions <= self.max_length)
+            tokens = self.embedding(framed) * visible[:, None]
+        device = tokens.device.type
+        return tokens.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else tokens
+
+
+class BiLstmEncoder(nn.Module):
+    """[last hidden state; last cell state; head; tail], the two directions summed (Christopoulou et al. 2021)."""
+
+    tokens_at_once = 65536  # enough to find sentences of equal length
+
+    def __init__(self, config: RelationConfig) -> None:
+        super().__init__()
+        self.max_distance = config.max_distance
+        self.words = WordTable(config)
+        self.positions = nn.Embedding(2 * config.max_distance + 2, config.position_size, padding_idx=0)
+        self.dropout = nn.Dropout(config.input_dropout)
+        self.lstm = nn.LSTM(config.word_size + 2 * config.position_size, config.lstm_size, bidirectional=True)
+        self.size = 4 * config.lstm_size
+
+    def forward(self, sentences: Sentences) -> Tensor:
+        distances = sentences.distances()
+        position_ids = distances.clamp(-self.max_distance, self.max_distance) + self.max_distance + 1
+        positions = self.positions(position_ids * (sentences.positions > 0)[:, None])  # the start token takes row 0
+        tokens = self.dropout(torch.cat([self.words(sentences.input_ids), positions.flatten(1)], 1))
+        mention_shares = (distances == 0) / sentences.spans.diff()[sentences.index, :, 0]
+
+        weights, width = self._weights_that_skip_padding(), self.lstm.hidden_size
+        summaries, places = [], []
+        for group in padded_groups(sentences.lengths, LSTM_PADDING, MIN_LSTM_GROUP):
+            inputs = torch.cat([F.embedding(group.rows.T, tokens), ~group.real.T[..., None]], 2)  # (time, group, in)
+            zeros = inputs.new_zeros(2, len(group.sequences), width)
+            outputs, hidden, cell = torch.lstm(
+                inputs, (zeros, zeros), weights, True, 1, 0.0, torch.is_grad_enabled(), True, False
+            )
+            # One product picks the last word's output and the mean over each mention.
+            is_last = group.real & ~F.pad(group.real[:, 1:], (0, 1))
+            picks = torch.cat([is_last[..., None], mention_shares[group.rows] * group.real[..., None]], 2)
+            picked = (picks.mT.to(outputs.dtype) @ outputs.transpose(0, 1)).unflatten(2, (2, width))
+            mentions = picked[:, 1:].sum(2).flatten(1)
+            summaries.append(torch.cat([picked[:, 0, 0] + hidden[1], cell.sum(0), mentions], 1))
+            places.append(group.sequences)
+        return in_order(summaries, places)
+
+    def _weights_that_skip_padding(self) -> list[Tensor]:
+        """The weights with one more input, 1 on padding, that shuts the input gate and opens the forget gate.
+
+        The cell state then crosses padding unchanged, so padded input gives exactly what a `PackedSequence`
+        would, and on a CPU several times as fast.
+        """
+        weights = list(self.lstm.parameters())
+        column = weights[0].new_tensor([-1e4, 1e4, 0, 0]).repeat_interleave(self.lstm.hidden_size)[:, None]
+        for input_weight in (0, 4):
+            weights[input_weight] = torch.cat([weights[input_weight], column], 1)  # type: ignore[call-overload]
+        return list(weights)
+
+
+class TransformerEncoder(nn.Module):
+    """[first token; mean of all tokens; head; tail]: a transformer in the BiLSTM's place."""
+
+    tokens_at_once = 16384
+
+    def __init__(self, config: RelationConfig) -> None:
+        super().__init__()
+        self.embedding = TransformerEmbedding(config)
+        self.size = 4 * self.embedding.size
+
+    def forward(self, sentences: Sentences) -> Tensor:
+        states = self.embedding(sentences)
+        members = torch.cat([torch.ones_like(states[:, :1]), sentences.distances() == 0], 1)  # (tokens, 3)
+        sums = segment_sum(members[..., None] * states[:, None], sentences.index, len(sentences))
+        means = sums / segment_sum(members, sentences.index, len(sentences))[..., None]
+        return torch.cat([states[sentences.starts], means.flatten(1).to(states.dtype)], 1)
+
+
+def build_encoder(config: RelationConfig) -> PcnnEncoder | BiLstmEncoder | TransformerEncoder:
+    if config.sentence_encoder == "pcnn":
+        return PcnnEncoder(config)
+    if config.sentence_encoder == "bilstm":
+        return TransformerEncoder(config) if config.transformer_config else BiLstmEncoder(config)
+    raise ValueError(f"sentence_encoder is 'pcnn' or 'bilstm', not {config.sentence_encoder!r}.")

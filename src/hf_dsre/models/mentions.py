@@ -1,0 +1,108 @@
+"""Finding a pair of entities in a sentence. Offsets always point into the text as given."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache
+from numbers import Integral
+from typing import Any
+
+Span = tuple[int, int]
+
+MAX_SENTENCE_CHARACTERS = 100_000
+MAX_BAG_SENTENCES = 100_000
+
+# Scripts that put no space after a word: Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul with its particles.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+_IGNORED = re.compile(r"[\s_\u0300-\u036f]")
+
+
+class UnusableSentence(ValueError):
+    """A sentence that cannot show its pair. Readers skip it, and count it under this message."""
+
+
+@cache
+def joins_words(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LNM" and not _UNSPACED.match(character)
+
+
+def is_whole_word(text: str, start: int, end: int) -> bool:
+    if start > 0 and joins_words(text[start - 1]) and joins_words(text[start]):
+        return False
+    return not (end < len(text) and joins_words(text[end]) and joins_words(text[end - 1]))
+
+
+@cache
+def fold_character(character: str) -> str:
+    return _IGNORED.sub("", unicodedata.normalize("NFKD", character.casefold())).casefold().replace("’", "'")
+
+
+def fold(text: str) -> str:
+    """The text without case, accents, spacing and underscores."""
+    return "".join(map(fold_character, text))
+
+
+def _positions(text: str, part: str) -> Iterator[int]:
+    start = text.find(part) if part else -1
+    while start >= 0:
+        yield start
+        start = text.find(part, start + 1)
+
+
+def _occurrences(text: str, name: str) -> Iterator[Span]:
+    """Whole-word occurrences: first as written, then in any spelling that folds to the same."""
+    for start in _positions(text, name):
+        if is_whole_word(text, start, start + len(name)):
+            yield start, start + len(name)
+    pieces, folded_name = list(map(fold_character, text)), fold(name)
+    origins = [index for index, piece in enumerate(pieces) for _ in piece]
+    for position in _positions("".join(pieces), folded_name):
+        start, end = origins[position], origins[position + len(folded_name) - 1] + 1
+        while end < len(text) and unicodedata.combining(text[end]):
+            end += 1
+        if is_whole_word(text, start, end):
+            yield start, end
+
+
+def _find(text: str, name: str, taken: Span | None) -> Span:
+    """The first occurrence clear of the other entity; failing that, the first one."""
+    overlapping = None
+    for span in _occurrences(text, name.strip()):
+        if taken is None or span[1] <= taken[0] or span[0] >= taken[1]:
+            return span
+        overlapping = overlapping or span
+    if overlapping is None:
+        raise UnusableSentence("a name is not in its sentence")
+    return overlapping
+
+
+def _checked(text: str, name: str, span: Any) -> Span:
+    try:
+        start, end = span
+    except (TypeError, ValueError):
+        start = end = None
+    if not (type(start) is type(end) is int or (isinstance(start, Integral) and isinstance(end, Integral))):
+        raise ValueError(f"a span is [start, end] in characters, not {span!r}")
+    start, end = int(start), int(end)
+    mention = text[start:end]
+    if mention != name and fold(mention) != fold(name) == fold("".join(text.split()[start:end])) != "":
+        raise ValueError(f"the span {[start, end]} fits {name!r} as token offsets, but character offsets are expected")
+    if not (0 <= start < end <= len(text) and mention.strip()):
+        raise UnusableSentence("a span is empty or outside its sentence")
+    return start, end
+
+
+def locate_pair(text: str, head: str, tail: str, head_span: Any = None, tail_span: Any = None) -> tuple[Span, Span]:
+    """The spans of the head and the tail. A given span wins over a name, and the longer name chooses first."""
+    if len(text) > MAX_SENTENCE_CHARACTERS:
+        raise ValueError(f"a sentence has {len(text):,} characters, and the limit is {MAX_SENTENCE_CHARACTERS:,}")
+    found_head = None if head_span is None else _checked(text, head, head_span)
+    found_tail = None if tail_span is None else _checked(text, tail, tail_span)
+    if found_tail is None and len(tail) > len(head):
+        found_tail = _find(text, tail, found_head)
+    found_head = found_head or _find(text, head, found_tail)
+    found_tail = found_tail or _find(text, tail, found_head)
+    if found_head == found_tail:
+        raise UnusableSentence("head and tail are the same span")
+    return found_head, found_tail

@@ -1,0 +1,133 @@
+"""From bags of text to the tensors that every model reads."""
+
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import BatchFeature, ProcessorMixin
+
+from .bags import Located, locate_bag
+from .encoded import EncodedBags
+from .mentions import Span
+from .formats import damage_as_value_error
+from .pipeline_relation import RelationExtractionPipeline
+from .sharing import SharedWhole
+from .token_layout import Layout, crop, fit, mark_mentions, merge_mentions
+from .token_reader import MENTION_WORDS, TokenReader
+
+
+class RelationProcessor(SharedWhole, ProcessorMixin):
+    """Turns bags into a batch of flat tokens. It is also the `data_collator` for `transformers.Trainer`.
+
+    Args:
+        tokenizer: a tokenizer backed by the `tokenizers` library.
+        relations: the model's relations, in the order of its logits.
+        na_label: the one of them that means "no relation".
+        max_length: tokens in a sentence. A longer one keeps the parts around its two mentions.
+        context: tokens kept before the first mention and after the last; all, if None.
+        entity_tokens: None keeps a mention's words. Otherwise each mention is one token, and one that is not in
+            the vocabulary is built from its "words" or is "unknown".
+        marker_ids: the ids put before and after the head, and before and after the tail.
+        prefix_ids: the ids that open each sentence.
+        suffix_ids: the ids that close it.
+        names_only: read the two names and nothing else, as a control.
+
+    Example:
+        >>> processor([{"head": "Oslo", "tail": "Norway", "sentences": ["Oslo is in Norway."]}], return_tensors="pt")
+    """
+
+    _auto_class = "AutoProcessor"
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        relations: Sequence[str] = (),
+        na_label: str | None = None,
+        max_length: int = 120,
+        context: int | None = None,
+        entity_tokens: str | None = None,
+        marker_ids: Sequence[int] = (),
+        prefix_ids: Sequence[int] = (),
+        suffix_ids: Sequence[int] = (),
+        names_only: bool = False,
+    ) -> None:
+        super().__init__(tokenizer)
+        self.relations, self.na_label = list(relations), na_label
+        self.max_length, self.context = max_length, context
+        self.entity_tokens, self.names_only = entity_tokens, names_only
+        self.marker_ids, self.prefix_ids, self.suffix_ids = list(marker_ids), list(prefix_ids), list(suffix_ids)
+        self._reader = TokenReader(tokenizer, compose_entities=entity_tokens == "words")
+
+    @classmethod
+    def from_pretrained(cls, name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        with damage_as_value_error(name_or_path):
+            return super().from_pretrained(name_or_path, *args, **kwargs)
+
+    def pipeline(self, model: Any, **kwargs: Any) -> RelationExtractionPipeline:
+        """The pipeline for this processor and its model, for users who load both without the package."""
+        return RelationExtractionPipeline(model, self, **kwargs)
+
+    def __call__(self, bags: Any, return_tensors: str = "pt") -> BatchFeature:
+        """Encode a bag or a list of bags. Bags with `relations` give `labels`, and with `prior_mean` give priors."""
+        bags = [bags] if isinstance(bags, Mapping | str) else list(bags)
+        if not bags:
+            raise ValueError("The processor needs at least one bag.")
+        batch = self.encode_bags(map(locate_bag, bags)).tensors()
+        if all("relations" in bag for bag in bags):
+            batch["labels"] = torch.from_numpy(self.encode_labels([bag["relations"] for bag in bags])).float()
+        if all("prior_mean" in bag for bag in bags):
+            batch["prior_means"] = torch.tensor(np.array([bag["prior_mean"] for bag in bags]), dtype=torch.float)
+        return BatchFeature(batch, tensor_type=return_tensors)
+
+    def encode_labels(self, relations: Sequence[Sequence[str]]) -> np.ndarray:
+        """(bags, relations) multi-hot. A bag with no relation is NA."""
+        columns = {name: index for index, name in enumerate(self.relations)}
+        labels = np.zeros((len(relations), len(columns)), dtype=bool)
+        for row, names in enumerate(relations):
+            facts = [name for name in ([names] if isinstance(names, str) else names) if name != self.na_label]
+            for name in facts or [self.na_label]:
+                if name not in columns:
+                    raise ValueError(f"The model has no {f'relation {name!r}' if facts else 'NA label'}.")
+                labels[row, columns[name]] = True
+        return labels
+
+    def encode_bags(self, bags: Iterable[Sequence[Located]], max_length: int | None = None) -> EncodedBags:
+        """Encode bags whose mentions are known."""
+        limit = (max_length or self.max_length) - len(self.prefix_ids) - len(self.suffix_ids)
+        tokens, lengths, all_spans, mentions, sizes = (array("i") for _ in range(5))
+        shortened = 0
+        for bag in bags:
+            sizes.append(len(bag))
+            for text, head, tail, _ in bag:
+                if self.entity_tokens:
+                    mentions.fromlist(self._reader.entities[text[head[0] : head[1]]])
+                    mentions.fromlist(self._reader.entities[text[tail[0] : tail[1]]])
+                ids, spans = self._lay_out(text, head, tail)
+                if len(ids) > limit:
+                    ids, spans = fit(ids, spans, limit)
+                    shortened += 1
+                ids = self.prefix_ids + ids + self.suffix_ids
+                tokens.fromlist(ids)
+                lengths.append(len(ids))
+                all_spans.fromlist(spans)
+        return EncodedBags(
+            input_ids=np.asarray(tokens),
+            lengths=np.asarray(lengths, dtype=np.int64),
+            spans=np.asarray(all_spans).reshape(-1, 2, 2) + len(self.prefix_ids),
+            mention_ids=np.asarray(mentions).reshape(-1, 2, MENTION_WORDS) if self.entity_tokens else None,
+            bag_sizes=np.asarray(sizes, dtype=np.int64),
+            shortened=shortened,
+        )
+
+    def _lay_out(self, text: str, head: Span, tail: Span) -> Layout:
+        if self.names_only:
+            first, second = text[head[0] : head[1]], text[tail[0] : tail[1]]
+            text, head, tail = first + second, (0, len(first)), (len(first), len(first) + len(second))
+        ids, spans = self._reader.sentence(text, head, tail)
+        if self.context is not None:
+            ids, spans = crop(ids, spans, self.context)
+        if self.entity_tokens:
+            return merge_mentions(ids, spans, self._reader.unk_id)
+        return mark_mentions(ids, spans, self.marker_ids) if self.marker_ids else (ids, spans)

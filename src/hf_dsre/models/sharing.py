@@ -1,0 +1,86 @@
+"""Uploading to the Hub: in one commit, and privately unless the user says otherwise."""
+
+import hashlib
+import json
+import re
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from transformers import AutoProcessor
+from transformers.utils import cached_file
+
+WEIGHTS, CARD = "model.safetensors", "README.md"
+
+_PLAIN_CARD = """---
+library_name: transformers
+tags: [relation-extraction, distant-supervision, hf-dsre]
+---
+
+A relation extraction model for `hf_dsre`. These weights have not been evaluated.
+
+```python
+import hf_dsre
+from transformers import pipeline
+
+model_id = "."
+extractor = pipeline("relation-extraction", model=model_id)
+```
+"""
+
+
+def upload(
+    folder: Path,
+    names: Collection[str],
+    repo_id: str,
+    repo_type: str = "model",
+    private: bool = True,
+    token: Any = None,
+    commit_message: str | None = None,
+    **commit: Any,
+) -> Any:
+    """Make the repository's files of these names match the folder's, and point the card's examples at it."""
+    api = HfApi(token=token)
+    repo_id = api.create_repo(repo_id, repo_type=repo_type, private=private, exist_ok=True).repo_id
+    files: dict[str, Any] = {name: folder / name for name in sorted(names) if (folder / name).is_file()}
+    if CARD in files:
+        example = f"model_id = {json.dumps(repo_id)}"
+        files[CARD] = re.sub(r'(?m)^model_id = ".*$', example, files[CARD].read_text(encoding="utf-8")).encode()
+    stale = [name for name in api.list_repo_files(repo_id, repo_type=repo_type) if name in names and name not in files]
+    operations: list[Any] = [CommitOperationAdd(name, content) for name, content in files.items()]
+    operations += [CommitOperationDelete(name) for name in stale]
+    message = commit_message or "Upload with hf_dsre"
+    return api.create_commit(repo_id, operations, commit_message=message, repo_type=repo_type, **commit)
+
+
+class SharedWhole:
+    """`push_to_hub` for models, processors and pipelines."""
+
+    def push_to_hub(self: Any, repo_id: str, *, private: bool | None = None, **options: Any) -> Any:
+        """A model or a pipeline goes with its processor and its card. A new repository is private by default.
+
+        `token`, `commit_message`, `commit_description`, `revision` and `create_pr` are as in transformers.
+        """
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            self.save_pretrained(folder)
+            if (folder / WEIGHTS).exists():
+                _add_processor_and_card(folder, getattr(self, "model", self).name_or_path, options.get("token"))
+            names = [file.name for file in folder.iterdir()]
+            return upload(folder, names, repo_id, private=private is not False, **options)
+
+
+def _add_processor_and_card(folder: Path, source: str, token: Any) -> None:
+    def fetch(name: str) -> str | None:
+        return cached_file(source, name, token=token, _raise_exceptions_for_missing_entries=False) if source else None
+
+    if not (folder / "processor_config.json").exists() and fetch("processor_config.json"):
+        remote = not __name__.startswith("hf_dsre.")  # this very code was loaded on trust
+        AutoProcessor.from_pretrained(source, token=token, trust_remote_code=remote).save_pretrained(folder)
+    card = Path(path).read_text(encoding="utf-8") if (path := fetch(CARD)) else ""
+    with (folder / WEIGHTS).open("rb") as file:
+        # A card's results hold only for the weights that it names.
+        is_current = hashlib.file_digest(file, "sha256").hexdigest() in card
+    (folder / CARD).write_text(card if is_current else _PLAIN_CARD, encoding="utf-8")

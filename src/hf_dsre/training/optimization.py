@@ -1,0 +1,81 @@
+"""The optimisers of a run, their schedule, and the moving average of the weights."""
+
+import copy
+from typing import Any
+
+import torch
+
+from ..models.embeddings import TransformerEmbedding, WordTable
+from .settings import TrainingSettings
+
+WARMUP_SHARE = 0.05
+ENCODER_WARMUP_STEPS = 100
+AVERAGING_INTERVAL = 4
+
+
+class Optimization:
+    """Up to three optimisers: for the word table, for a pretrained transformer, and for the rest."""
+
+    def __init__(self, model: Any, settings: TrainingSettings) -> None:
+        self.model, self.settings = model, settings
+        self.average = copy.deepcopy(model).requires_grad_(False) if settings.weight_averaging else None
+
+        tables = [module for module in model.modules() if isinstance(module, WordTable)]
+        sparse = settings.sparse_words and not settings.compile  # the compiler has no sparse gradients
+        for table in tables:
+            table.sparse = sparse
+        words = [table.weight for table in tables]
+        transformers = [module for module in model.modules() if isinstance(module, TransformerEmbedding)]
+        pretrained = [parameter for module in transformers for parameter in module.parameters()]
+        rest = [parameter for parameter in model.parameters() if parameter not in {*words, *pretrained}]
+        self.clipped = rest + pretrained + ([] if settings.sparse_words else words)
+
+        self.optimizers = {"rest": self._optimizer(rest, settings.learning_rate, settings.weight_decay)}
+        if words:
+            rate = settings.learning_rate if settings.word_learning_rate is None else settings.word_learning_rate
+            decay = 0.0 if settings.sparse_words else settings.weight_decay
+            self.optimizers["words"] = self._optimizer(words, rate, decay, sparse)
+        if pretrained:
+            self.optimizers["encoder"] = torch.optim.AdamW(pretrained, settings.encoder_learning_rate, fused=True)
+
+    def _optimizer(self, parameters: list[Any], rate: float, decay: float, sparse: bool = False) -> Any:
+        if self.settings.optimizer == "sgd":
+            return torch.optim.SGD(parameters, rate, weight_decay=decay, fused=not sparse)
+        if sparse:
+            return torch.optim.SparseAdam(parameters, rate)
+        if self.settings.optimizer == "amsgrad":
+            return torch.optim.Adam(parameters, rate, weight_decay=decay, amsgrad=True, fused=True)
+        return torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
+
+    @property
+    def evaluated_model(self) -> Any:
+        """The weights that are validated and saved."""
+        return self.model if self.average is None else self.average
+
+    def step(self, number: int, middle: float) -> None:
+        """Apply the gradients of step `number`, whose `middle` is this far through the run, from 0 to 1."""
+        if self.settings.max_grad_norm:
+            torch.nn.utils.clip_grad_norm_(self.clipped, self.settings.max_grad_norm, foreach=True)
+        for name, optimizer in self.optimizers.items():
+            if self.settings.schedule == "linear":
+                share = max(0.0, min(middle / WARMUP_SHARE, (1 - middle) / (1 - WARMUP_SHARE)))
+            else:
+                share = min(1.0, (number + 1) / ENCODER_WARMUP_STEPS) if name == "encoder" else 1.0
+            optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * share
+            optimizer.step()
+            optimizer.zero_grad()
+        if self.average is not None and number % AVERAGING_INTERVAL == 0:
+            # Early on the average forgets faster, so that a short run is not left with its random start.
+            decay = min(self.settings.weight_averaging, number / (number + 10)) ** AVERAGING_INTERVAL
+            with torch.no_grad():
+                torch._foreach_lerp_(list(self.average.parameters()), list(self.model.parameters()), 1 - decay)
+
+    def _parts(self) -> dict[str, Any]:
+        return {"model": self.model, **({} if self.average is None else {"average": self.average}), **self.optimizers}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._parts().items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])

@@ -1,0 +1,17 @@
+model: evidence_pooling
+encoder: sentence-transformers/all-MiniLM-L6-v2
+sentence_encoder: bilstm
+epochs: 3
+min_steps: 300
+batch_size: 32
+max_batch_tokens: 4096
+max_bag_size: 4
+max_support: 4
+optimizer: adamw
+learning_rate: 1.0e-3
+encoder_learning_rate: 1.0e-4
+schedule: linear
+weight_decay: 0.01
+max_grad_norm: 1
+dropout: 0.1
+calibrate: true

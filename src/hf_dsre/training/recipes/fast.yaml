@@ -1,0 +1,14 @@
+model: evidence_pooling
+epochs: 5
+min_steps: 300
+batch_size: 64
+max_bag_size: 8
+max_support: 8
+optimizer: adamw
+learning_rate: 2.0e-3
+schedule: linear
+weight_decay: 0.01
+sparse_words: true
+gate_smoothness: 1
+min_entity_count: none
+calibrate: true

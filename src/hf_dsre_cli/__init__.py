@@ -1,0 +1,1 @@
+"""The `hf-dsre` command. It sits outside `hf_dsre` so that help and usage errors do not wait for transformers."""

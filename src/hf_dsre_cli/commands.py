@@ -1,0 +1,105 @@
+"""Each command calls its Python twin and prints the result."""
+
+import json
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from transformers.utils import logging as transformers_logging
+
+import hf_dsre
+from hf_dsre.evaluation.processes import process_state
+
+from . import display
+
+
+def run(command: str, options: dict[str, Any]) -> None:
+    transformers_logging.set_verbosity_error()
+    transformers_logging.disable_progress_bar()
+    as_json = options.pop("as_json", False)
+    result = globals()[command.replace("-", "_")](**options)
+    if result and process_state().is_main_process:
+        value, text = result
+        print(json.dumps(value, indent=2) if as_json else text)
+
+
+def _print_lines(records: Iterable[Any]) -> None:
+    import orjson
+
+    is_main = process_state().is_main_process
+    for record in records:  # every process must take part, though one prints
+        if is_main:
+            sys.stdout.buffer.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
+    sys.stdout.flush()
+
+
+def inspect(**options: Any) -> tuple[Any, str]:
+    summary = hf_dsre.inspect(**options)
+    return summary, display.dataset(summary)
+
+
+def prepare(**options: Any) -> tuple[Any, str]:
+    sizes = ", ".join(f"{len(table):,} {name}" for name, table in hf_dsre.prepare(**options).splits.items())
+    return None, f"Wrote {sizes} bags to {options['output_dir']}."
+
+
+def align(**options: Any) -> tuple[Any, str]:
+    report = hf_dsre.align(**options)
+    return report, display.alignment(report)
+
+
+def embed_kb(**options: Any) -> tuple[Any, str]:
+    report = hf_dsre.embed_kb(**options)
+    return report, json.dumps(report, indent=2)
+
+
+def train(**options: Any) -> tuple[Any, str]:
+    metrics = hf_dsre.train(**options)
+    table = display.metrics({name: metrics[name] for name in ("validation", "test") if metrics[name]})
+    speed = f"{metrics['train_sentences_per_s']:,.0f} sentences a second"
+    return metrics, f"{table}\n\nTrained at {speed}. The model is in {options['output_dir']}."
+
+
+def reproduce(**options: Any) -> tuple[Any, str]:
+    rows = hf_dsre.reproduce(**options)
+    return rows, display.reproduction(rows)
+
+
+def evaluate(model: list[str], **options: Any) -> tuple[Any, str]:
+    results = hf_dsre.evaluate(model, **options)
+    if len(model) > 1:
+        return results, display.metrics(results)
+    [metrics] = results.values()
+    return metrics, f"{display.metrics(results)}\n\n{display.relations(metrics)}"
+
+
+def predict(**options: Any) -> None:
+    _print_lines(hf_dsre.predict(**options))
+
+
+def extract(output: list[str] | None = None, overwrite: bool = False, **options: Any) -> None:
+    facts = hf_dsre.iter_facts(**options)
+    if output:
+        hf_dsre.write_facts(facts, output, overwrite)
+    else:
+        _print_lines(facts)
+
+
+def plot_latent(**options: Any) -> tuple[Any, str]:
+    hf_dsre.plot_latent_space(**options)
+    return None, f"Wrote {options['output']}."
+
+
+def convert(**options: Any) -> tuple[Any, str]:
+    hf_dsre.convert(**options)
+    return None, f"The model is in {options['output_dir']}."
+
+
+def push(**options: Any) -> tuple[Any, str]:
+    return None, hf_dsre.push(**options)
+
+
+def demo(**options: Any) -> None:
+    from .demo import run_demo
+
+    run_demo(**options)

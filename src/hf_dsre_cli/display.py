@@ -1,0 +1,89 @@
+"""Results as text for a terminal."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+_METRICS = ["average_precision", "auc", "max_f1", *(f"p@{count}" for count in (100, 200, 300, 500, 1000, 2000))]
+_METRICS += ["threshold", "micro_f1", "macro_f1", "calibration_error"]
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return "undefined"
+    if isinstance(value, str):  # a user's text must not carry escape codes to the terminal
+        return "".join(character if character.isprintable() else " " for character in value)
+    return f"{value:.3f}" if isinstance(value, float) else f"{value:,}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    cells = [[_cell(value) for value in row] for row in (header, *rows)]
+    first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]).rstrip() for row in cells)
+
+
+def metrics(results: dict[str, dict[str, Any]]) -> str:
+    def flat(result: dict[str, Any]) -> dict[str, Any]:
+        figures = {name: result[name] for name in ("bags", "facts", *_METRICS)}
+        for group, title in (("sentences_kept", "sentences kept: "), ("long_tail", "long tail ")):
+            for part, values in result.get(group, {}).items():
+                figures |= {f"{title}{part.replace('_', ' ')}, {name}": value for name, value in values.items()}
+        return figures
+
+    columns = [flat(result) for result in results.values()]
+    return table(["", *results], ([name, *(column.get(name) for column in columns)] for name in columns[0]))
+
+
+def relations(result: dict[str, Any]) -> str:
+    keys = ("facts", "predicted", "precision", "recall", "f1", "average_precision")
+    rows = sorted(result["per_relation"].items(), key=lambda item: -item[1]["facts"])
+    return table(["relation", *keys], ([name, *(row[key] for key in keys)] for name, row in rows))
+
+
+def dataset(summary: dict[str, Any]) -> str:
+    splits = summary["splits"].values()
+    keys = ("rows", "repeated", "unlabelled", "bags", "sentences", "facts", "na_bags", "single_sentence_bags")
+    rows = [[key.replace("_", " "), *(split[key] for split in splits)] for key in keys]
+    rows += [[f"bag size, {key}", *(split["bag_size"][key] for split in splits)] for key in ("median", "p99", "max")]
+    rows += [[f"skipped: {why}", *(split["skipped"].get(why, 0) for split in splits)] for why in summary["skipped"]]
+    lines = [
+        table([summary["name"], *summary["splits"]], rows),
+        "",
+        f"{len(summary['relations'])} labels; the no-relation label is {summary['na_label']!r}.",
+        *(
+            f"Long tail: {len(names)} relations have {limit.replace('_', ' ')} training sentences."
+            for limit, names in summary["long_tail"].items()
+        ),
+        *(f"{names} share {count:,} pairs." for names, count in summary["shared_pairs"].items()),
+        f"Checksum: {summary['checksum']}",
+    ]
+    return "\n".join(lines)
+
+
+def alignment(report: dict[str, Any]) -> str:
+    rows = [
+        [name, row["kb_facts"], row["facts"], f"{row['coverage']:.0%}", row["sentences"], "yes" if row["kept"] else "no"]
+        for name, row in report["relations"].items()
+    ]
+    bags = ", ".join(f"{count:,} {name}" for name, count in report["bags"].items())
+    return (
+        f"{table(['relation', 'in the KB', 'in the text', 'coverage', 'sentences', 'kept'], rows)}\n\n"
+        f"{report['documents']:,} documents, {report['sentences']:,} sentences, {report['mentions']:,} mentions, "
+        f"{report['pairs']:,} ordered pairs.\nWrote {bags} bags, of which {report['na_bags']:,} are NA."
+    )
+
+
+def reproduction(rows: list[dict[str, Any]]) -> str:
+    def measured(figure: dict[str, Any] | None) -> str | None:
+        if figure is None:
+            return None
+        return f"{figure['mean']:.3f}" + ("" if figure["deviation"] is None else f" ± {figure['deviation']:.3f}")
+
+    names = list(rows[0]["measured"])
+    has_published = any(row["published"] for row in rows)
+    header, cells = ["row", "runs"], [[row["row"], row["runs"]] for row in rows]
+    for name in names:
+        header += [name, "published"] if has_published else [name]
+        for line, row in zip(cells, rows, strict=True):
+            line += [measured(row["measured"][name]), *([row["published"].get(name, "")] if has_published else [])]
+    note = "" if has_published else "\n\nNo published figures are shown: none were measured on this data."
+    return table(header, cells) + note

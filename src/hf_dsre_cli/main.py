@@ -1,0 +1,58 @@
+"""The entry point: parse, set the process up, run one command, and turn a user's mistake into a short message."""
+
+import ctypes
+import gc
+import logging
+import os
+import platform
+import sys
+from collections.abc import Sequence
+
+from .arguments import parse
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+class _Messages(logging.Handler):
+    """Writes to standard error without breaking a progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), sys.stderr)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large freed tensors back to the kernel, and each step would pay to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = vars(parse(argv))
+    logger = logging.getLogger("hf_dsre")
+    logger.handlers = [_Messages()]
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    keep_freed_memory()
+    try:
+        gc.disable()  # a quarter of the import's time would go to collecting objects that all stay
+        from . import commands
+
+        gc.freeze()
+        gc.enable()
+        commands.run(options.pop("command"), options)
+    except BrokenPipeError:  # such as `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ValueError, OSError, FloatingPointError) as error:
+        if os.environ.get("HF_DSRE_DEBUG"):
+            raise
+        has_file = isinstance(error, OSError) and error.filename
+        message = f"{error.filename}: {error.strerror}." if has_file else str(error)  # type: ignore[union-attr]
+        print("error:", "\n".join(message.strip().splitlines()[:2]), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as interruption:
+        print(f"Interrupted. {interruption}", file=sys.stderr)
+        return 130
+    return 0
