@@ -8,7 +8,10 @@ from transformers import AutoConfig, AutoModel, AutoProcessor
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from . import models
+from .messages import show_messages
 from .models import *  # noqa: F403
+
+show_messages()
 
 for _name, _model in models.MODEL_CLASSES.items():
     AutoConfig.register(_name, _model.config_class)

@@ -4,12 +4,13 @@ import argparse
 import difflib
 import re
 from collections.abc import Sequence
-from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
+
+from . import __version__
 
 _DATA = "a file, a folder of splits, a corpus name or a Hub dataset id"
 _MODEL = "a model folder or a Hub id"
@@ -73,7 +74,9 @@ def _add_output(parser: argparse.ArgumentParser) -> None:
 def _add_documents(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("documents", help=_DOCUMENTS)
     parser.add_argument("--names", metavar="FILE", help=_NAMES)
-    parser.add_argument("--columns", type=_columns, metavar="ROLE=COLUMN,...", help="the documents' text and id columns")
+    parser.add_argument(
+        "--columns", type=_columns, metavar="ROLE=COLUMN,...", help="the documents' text and id columns"
+    )
 
 
 def _add_settings(parser: argparse.ArgumentParser) -> None:
@@ -208,7 +211,7 @@ def _add_sharing_commands(command: Any) -> None:
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="hf-dsre", description="Distantly supervised relation extraction.")
-    parser.add_argument("--version", action="version", version=version("hf-dsre"))
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:

@@ -61,7 +61,14 @@ def dataset(summary: dict[str, Any]) -> str:
 
 def alignment(report: dict[str, Any]) -> str:
     rows = [
-        [name, row["kb_facts"], row["facts"], f"{row['coverage']:.0%}", row["sentences"], "yes" if row["kept"] else "no"]
+        [
+            name,
+            row["kb_facts"],
+            row["facts"],
+            f"{row['coverage']:.0%}",
+            row["sentences"],
+            "yes" if row["kept"] else "no",
+        ]
         for name, row in report["relations"].items()
     ]
     bags = ", ".join(f"{count:,} {name}" for name, count in report["bags"].items())

@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import logging
 import os
 import platform
 import sys
@@ -11,15 +10,6 @@ from collections.abc import Sequence
 from .arguments import parse
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
-
-class _Messages(logging.Handler):
-    """Writes to standard error without breaking a progress bar."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
-        tqdm.write(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), sys.stderr)
 
 
 def keep_freed_memory() -> None:
@@ -32,9 +22,6 @@ def keep_freed_memory() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = vars(parse(argv))
-    logger = logging.getLogger("hf_dsre")
-    logger.handlers = [_Messages()]
-    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     keep_freed_memory()
     try:
         gc.disable()  # a quarter of the import's time would go to collecting objects that all stay

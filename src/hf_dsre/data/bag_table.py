@@ -40,7 +40,9 @@ def bag_sizes(table: pa.Table) -> np.ndarray:
 def located_bags(table: pa.Table) -> Iterator[list[Located]]:
     for batch in table.select(["sentences"]).to_batches(4096):
         flat = batch["sentences"].flatten()
-        spans = (pc.struct_field(flat, role).flatten().to_numpy().reshape(-1, 2).T.tolist() for role in ("head", "tail"))
+        spans = (
+            pc.struct_field(flat, role).flatten().to_numpy().reshape(-1, 2).T.tolist() for role in ("head", "tail")
+        )
         heads, tails = (zip(*edges, strict=True) for edges in spans)
         texts = iter(pc.struct_field(flat, "text").to_pylist())
         for size in pc.list_value_length(batch["sentences"]).to_pylist():

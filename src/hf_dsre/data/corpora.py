@@ -53,7 +53,9 @@ def fetch_corpus(name: str) -> Path:
                 _download(f"{address}/{file}", folder / file)
     except (OSError, HTTPException, zipfile.BadZipFile) as error:
         wanted = corpus.archive or ", ".join(file for file in missing if not (folder / file).exists())
-        raise OSError(f"Could not download {name} ({error}). Get {wanted} from {address}/ and put it in {folder}.") from None
+        raise OSError(
+            f"Could not download {name} ({error}). Get {wanted} from {address}/ and put it in {folder}."
+        ) from None
     return folder
 
 

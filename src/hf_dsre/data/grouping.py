@@ -52,8 +52,6 @@ class _Split:
             raise UnusableSentence("the text or a name is missing")
         if (head_id or head) == (tail_id or tail) != "":
             raise UnusableSentence("head and tail are the same entity")
-        if not (text.isascii() and head.isascii() and tail.isascii()):
-            (text + head + tail).encode()  # Arrow cannot store a lone surrogate
         head_span, tail_span = locate_pair(text, head, tail, head_span, tail_span)
         head, tail = head or text[slice(*head_span)], tail or text[slice(*tail_span)]
         pair = head_id or head, tail_id or tail
@@ -97,7 +95,9 @@ def group_into_bags(
             for source in sources[name]:
                 split.add(read_rows(source, columns), source if hasattr(source, "is_file") else "The data")
 
-        labels = dict.fromkeys([*(label_map or ()), *(label for split in splits.values() for label in split.label_rows)])
+        labels = dict.fromkeys(
+            [*(label_map or ()), *(label for split in splits.values() for label in split.label_rows)]
+        )
         not_facts = na_spellings(labels, na_label)
         na_label = not_facts[0] if not_facts else None
         if label_map is not None:

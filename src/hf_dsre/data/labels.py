@@ -40,8 +40,10 @@ def read_label_map(path: Path) -> list[str]:
             match line.rsplit(maxsplit=1):
                 case [name, index] if index.isdecimal():
                     ids[name.strip()] = int(index)
-                case parts if ids and parts or len(parts) > 1:
-                    raise ValueError(f"{path}, line {number}: expected a relation and its id, not {line.strip()!r:.80}.")
+                case parts if (ids and parts) or len(parts) > 1:
+                    raise ValueError(
+                        f"{path}, line {number}: expected a relation and its id, not {line.strip()!r:.80}."
+                    )
     return sorted(ids, key=ids.__getitem__)
 
 

@@ -23,6 +23,7 @@ Record = dict[str, Any]
 Records = Iterator[tuple[int, Record]]  # each with its line or row number
 
 _SAMPLE_LINES = 50
+_DELIMITER_WEIGHTS = {"\t": 4, " ": 0.1}  # text is full of spaces, and hardly ever holds a tab
 
 
 def _plain(name: Any) -> str:
@@ -112,17 +113,17 @@ def _parquet_rows(path: Path) -> Iterator[tuple[int, Any]]:
 
 
 def _json_array(path: Path) -> Iterator[tuple[int, Any]]:
+    import orjson  # here, because training from prepared bags must not need it
+
     with open_text(path) as file:
         try:
-            return enumerate(json.load(file), 1)
-        except json.JSONDecodeError as error:
-            raise ValueError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
-        except RecursionError:
-            raise ValueError(f"{path}: not valid JSON (nested too deeply).") from None
+            return enumerate(orjson.loads(file.read()), 1)
+        except orjson.JSONDecodeError as error:
+            raise ValueError(f"{path}, line {error.lineno}: cannot be parsed as JSON ({error.msg}).") from None
 
 
 def _json_lines(path: Path) -> Iterator[tuple[int, Any]]:
-    import orjson  # here, because training from prepared bags must not need it
+    import orjson
 
     for number, line in numbered_lines(path):
         try:
@@ -130,9 +131,10 @@ def _json_lines(path: Path) -> Iterator[tuple[int, Any]]:
         except orjson.JSONDecodeError as error:
             try:
                 objects = _loose_objects(line.strip().removeprefix("\ufeff"))
+                orjson.dumps(objects)  # refuses what strict JSON would, such as half a surrogate pair
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 raise ValueError(
-                    f"{path}, line {number}: cannot be parsed as JSON ({error.msg}). Each line must hold a whole object."
+                    f"{path}, line {number}: cannot be parsed as JSON ({error.msg}). Each line must be one object."
                 ) from None
             yield from ((number, item) for item in objects)
 
@@ -199,8 +201,7 @@ def _headerless_layout(path: Path, columns: Columns) -> tuple[str, int]:
             return [row for row in rows if len(row[1]) >= width]
         return [row for row in rows if len(row[1]) == width]
 
-    # Text is full of commas and hardly ever holds a tab.
-    delimiter = max(DELIMITERS, key=lambda delimiter: len(fitting(delimiter)) * (4 if delimiter == "\t" else 1))
+    delimiter = max(DELIMITERS, key=lambda delimiter: len(fitting(delimiter)) * _DELIMITER_WEIGHTS.get(delimiter, 1))
     rows = fitting(delimiter)
     first = next(((number, line.strip()) for number, line in sample if line.strip()), None)
     if first is None:

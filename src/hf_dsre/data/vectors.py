@@ -36,7 +36,9 @@ def find_vectors(name: PathLike) -> Path:
     try:
         download = hf_hub_download(*(on_hub.groups() if on_hub else (_GLOVE_REPOSITORY, _GLOVE_ARCHIVES[name])))
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
-        raise OSError(f"Could not download {name} ({type(error).__name__}). Give the path of a copy instead.") from error
+        raise OSError(
+            f"Could not download {name} ({type(error).__name__}). Give the path of a copy instead."
+        ) from error
     if on_hub:
         return Path(download)
     with (
@@ -73,7 +75,9 @@ def read_vectors(path: Path) -> tuple[list[str], np.ndarray]:
                 f"{path}, line {block[row][0]}: expected a word and {width} numbers, with points as decimal signs."
             ) from None
         if not np.isfinite(blocks[-1]).all():
-            raise ValueError(f"{path}, line {block[np.isfinite(blocks[-1]).all(1).argmin()][0]}: a number is not finite.")
+            raise ValueError(
+                f"{path}, line {block[np.isfinite(blocks[-1]).all(1).argmin()][0]}: a number is not finite."
+            )
     return words, np.concatenate(blocks)
 
 
@@ -84,5 +88,7 @@ def _word_and_numbers(path: Path, number: int, line: str, width: int) -> tuple[s
         return word, numbers
     parts = [part for part in line.split(" ") if part]
     if len(parts) <= width or (len(parts) > width + 1 and _DECIMAL.fullmatch(parts[-width - 1])):
-        raise ValueError(f"{path}, line {number}: a vector of width {len(parts) - 1}, where the file's width is {width}.")
+        raise ValueError(
+            f"{path}, line {number}: a vector of width {len(parts) - 1}, where the file's width is {width}."
+        )
     return " ".join(parts[:-width]), " ".join(parts[-width:])

@@ -107,7 +107,9 @@ def _choose_relations(
             problem = f"the KB gives none of them {'a chosen' if chosen else 'a'} relation."
         else:
             problem = f"the commonest relation, {name!r}, has {most} of them. Lower --min-count from {min_count}."
-        raise ValueError(f"Nothing to align. Labelling found {store.counts['pairs']:,} pairs in the text, but {problem}")
+        raise ValueError(
+            f"Nothing to align. Labelling found {store.counts['pairs']:,} pairs in the text, but {problem}"
+        )
     store.database.execute(f"CREATE TABLE facts AS SELECT head, relation, tail {found} WHERE relation IN ?", [indices])
     return coverage
 
@@ -121,7 +123,9 @@ def _sample(store: PairStore, na_ratio: float, seed: int) -> tuple[dict[str, tup
     for split in SPLITS:
         pairs = f"FROM labelled WHERE split = '{split}'"
         facts, others = (store.one(f"SELECT count(*) {pairs} AND {test} is_fact") for test in ("", "NOT"))
-        wanted = min(others, round(na_ratio * facts) if split == "train" else max(MAX_HELD_OUT_NA, round(na_ratio * facts)))
+        wanted = min(
+            others, round(na_ratio * facts) if split == "train" else max(MAX_HELD_OUT_NA, round(na_ratio * facts))
+        )
         drawn = f"({pairs} AND NOT is_fact ORDER BY draw LIMIT {wanted})"
         database.execute(f"CREATE TABLE {split}_pairs AS ({pairs} AND is_fact) UNION ALL {drawn}")
         counts[split] = facts + wanted, store.one(f"SELECT coalesce(sum(sentences), 0) FROM {split}_pairs")
@@ -131,7 +135,7 @@ def _sample(store: PairStore, na_ratio: float, seed: int) -> tuple[dict[str, tup
 
 def _batches(store: PairStore, triples: Triples, split: str) -> Iterator[pa.RecordBatch]:
     query = f"SELECT list(relation) FILTER (relation IS NOT NULL) FROM {split}_pairs LEFT JOIN facts USING (head, tail)"
-    label_batches = store.database.cursor().execute(f"{query} GROUP BY head, tail ORDER BY head, tail").to_arrow_reader(20_000)
+    label_batches = store.stream(f"{query} GROUP BY head, tail ORDER BY head, tail")
     labels = (indices or () for batch in label_batches for indices in batch.column(0).to_pylist())
     relation_names, titles = list(triples.relations), store.lexicon.titles
     bags = tqdm(store.bags(f"{split}_pairs", MAX_ALIGNED_BAG), f"Writing {split}", unit=" bags", delay=1, disable=None)

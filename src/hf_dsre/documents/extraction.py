@@ -17,6 +17,7 @@ from ..evaluation.processes import map_shared, process_state
 from ..hub.folder import CROSS_FIT
 from ..kb.triples import Triples, read_triples
 from ..models.bags import Located
+from ..models.encoded import log_shortened
 from ..models.mentions import MAX_BAG_SENTENCES
 from ..models.pipeline_relation import BLOCK_SENTENCES, blocks
 from ..models.scoring import Scored, score_bags
@@ -28,7 +29,9 @@ Fact = dict[str, Any]
 Bag = tuple[int, int, list[Sighting]]
 
 SHOWN_NODES = 3
-_FOUND = pa.schema({"score": pa.float32(), **dict.fromkeys(("head", "tail"), pa.int32()), "relation": pa.string(), "fact": pa.binary()})
+_FOUND = pa.schema(
+    {"score": pa.float32(), **dict.fromkeys(("head", "tail"), pa.int32()), "relation": pa.string(), "fact": pa.binary()}
+)
 
 
 def extract(model: PathLike, documents: Any, **options: Any) -> list[Fact]:
@@ -75,7 +78,9 @@ def iter_facts(
             return
         best = _store_facts(store, scorer)
         query = _ranked(store, triples)
-        found, new = store.database.execute(f"SELECT count(*), count(*) FILTER (NOT known) FROM ({query})").fetchall()[0]
+        found, new = store.database.execute(f"SELECT count(*), count(*) FILTER (NOT known) FROM ({query})").fetchall()[
+            0
+        ]
         if not found:
             logger.warning(
                 f"No facts. Scoring found none of {store.counts['pairs']:,} pairs at or above the threshold of "
@@ -84,8 +89,10 @@ def iter_facts(
         elif new_only and not new:
             logger.warning(f"No new facts. The KB already has all {found:,} that were found.")
         else:
-            logger.info(f"Found {found:,} facts in {store.counts['pairs']:,} pairs" + (f"; {new:,} are new." if kb else "."))
-        for batch in store.database.execute(query).to_arrow_reader(10_000):
+            logger.info(
+                f"Found {found:,} facts in {store.counts['pairs']:,} pairs" + (f"; {new:,} are new." if kb else ".")
+            )
+        for batch in store.stream(query):
             for fact, known in zip(batch["fact"].to_pylist(), batch["known"].to_pylist(), strict=True):
                 if not (new_only and known):
                     yield {**orjson.loads(fact), "known": known if kb else None}
@@ -111,6 +118,7 @@ def _store_facts(store: PairStore, scorer: "_Scorer") -> float:
                 columns = [list(column) for column in zip(*rows, strict=True)]
                 store.database.from_arrow(pa.table(columns, schema=_FOUND)).insert_into("found")
             progress.update(int(sizes.sum()))
+    log_shortened(scorer.shortened, scorer.sentences, "Scoring")
     return best
 
 
@@ -135,9 +143,12 @@ class _Scorer:
             try:
                 self.models.append(load_model(name, subfolder=CROSS_FIT)[0])
             except (OSError, ValueError) as error:
-                raise FileNotFoundError(f"{name} is cross-fitted, but its twin in {CROSS_FIT}/ does not load.") from error
+                raise FileNotFoundError(
+                    f"{name} is cross-fitted, but its twin in {CROSS_FIT}/ does not load."
+                ) from error
         self.threshold = config.threshold if threshold is None else threshold
         self.max_evidence, self.precision = max_evidence, precision
+        self.shortened = self.sentences = 0
         self.relations, self.nodes = config.relations, config.hierarchy()[0]
         self.is_fact = np.array([relation != config.na_label for relation in self.relations])
 
@@ -146,6 +157,8 @@ class _Scorer:
         bags = [block[index] for index in mine]
         folds = np.array([pair_fold(store.ids[head], store.ids[tail]) % len(self.models) for head, tail, _ in bags])
         encoded = self.processor.encode_bags([Located(*sighting[:3]) for sighting in bag[2]] for bag in bags)
+        self.shortened += encoded.shortened
+        self.sentences += len(encoded.lengths)
         results: list[Any] = [None] * len(bags)
         for fold in np.unique(folds):
             chosen = np.flatnonzero(folds == fold)

@@ -1,6 +1,7 @@
 """Writing facts as JSON Lines, CSV, N-Triples or a page. Users' text stays text in each."""
 
 import csv
+import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -10,7 +11,8 @@ from typing import IO
 import orjson
 
 from ..data.files import PathLike, refuse_overwrite, staged_file
-from ..evaluation.pages import render
+from ..evaluation.pages import os
+import render
 from ..evaluation.processes import process_state
 from ..kb import ntriples
 from .extraction import Fact
@@ -45,7 +47,9 @@ class _CsvWriter(_Writer):
     def add(self, fact: Fact) -> None:
         cells = [*(fact[name] for name in self.fields), *(fact["evidence"][0][name] for name in self.evidence_fields)]
         # A spreadsheet would run a cell that starts like a formula.
-        self.rows.writerow(f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell for cell in cells)
+        self.rows.writerow(
+            f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell for cell in cells
+        )
 
 
 class _TriplesWriter(_Writer):
@@ -81,7 +85,7 @@ _WRITERS = {".jsonl": _Writer, ".csv": _CsvWriter, ".nt": _TriplesWriter, ".html
 
 def write_facts(facts: Iterable[Fact], output: PathLike | Sequence[PathLike], overwrite: bool = False) -> None:
     """Write to one or several files. Each one's ending chooses its format."""
-    paths = [Path(path) for path in (output if isinstance(output, list | tuple) else [output])]
+    paths = [Path(path) for path in ([output] if isinstance(output, str | os.PathLike) else output)]
     for path in paths:
         if path.suffix.lower() not in _WRITERS:
             raise ValueError(f"{path}: the name must end in one of {', '.join(_WRITERS)}.")

@@ -61,7 +61,7 @@ class Lexicon:
         if unnamed == self.kb_size:
             ids = list(self.entities)
             raise ValueError(
-                f"No id in {names_file} is in the KB. The KB's ids look like {ids[0]!r}, and the file's like {ids[-1]!r}."
+                f"No id in {names_file} is in the KB. The KB's look like {ids[0]!r}, and the file's like {ids[-1]!r}."
             )
         if unnamed:
             logger.info(f"{unnamed:,} of the KB's {self.kb_size:,} entities have no name, and cannot be found.")
@@ -73,7 +73,9 @@ class Lexicon:
         degrees = np.pad(self.degrees, (0, len(self.entities) - len(self.degrees)))
         order = first[np.lexsort((first, -degrees[entities[first]], names[first]))]
         names, entities = names[order], entities[order]
-        return pa.table({"name": names, "entity": entities, "rank": np.arange(len(names)) - np.searchsorted(names, names)})
+        return pa.table(
+            {"name": names, "entity": entities, "rank": np.arange(len(names)) - np.searchsorted(names, names)}
+        )
 
 
 def _file_names(path: Path) -> Iterator[tuple[str, str]]:

@@ -83,6 +83,11 @@ class PairStore:
     def one(self, query: str, *parameters: Any) -> Any:
         return self.database.execute(query, parameters).fetchall()[0][0]
 
+    def stream(self, query: str) -> Iterator[pa.RecordBatch]:
+        """On a cursor of its own, because another statement on the same one would end the stream."""
+        with self.database.cursor() as cursor:
+            yield from cursor.sql(query).to_arrow_reader(20_000)
+
     def why_empty(self) -> str | None:
         """The first step that found nothing."""
         counts = self.counts
@@ -102,8 +107,7 @@ class PairStore:
             SELECT head, tail, text, head_start, head_stop, tail_start, tail_stop, document, start
             FROM sightings SEMI JOIN {table} USING (head, tail) JOIN sentences USING (sentence)
             ORDER BY head, tail, sentence, head_start, tail_start"""
-        batches = self.database.cursor().execute(query).to_arrow_reader(20_000)
-        rows = (row for batch in batches for row in zip(*map(_values, batch.columns), strict=True))
+        rows = (row for batch in self.stream(query) for row in zip(*map(_values, batch.columns), strict=True))
         for (head, tail), group in groupby(rows, itemgetter(0, 1)):
             distinct: dict[str, Sighting] = {}
             for _, _, text, head_start, head_stop, tail_start, tail_stop, document, start in group:

@@ -97,7 +97,9 @@ def _scan_block(number: int, documents: list[Document], finder: NameMatcher | En
     inside = np.searchsorted(found.starts, ends) > np.searchsorted(found.ends, ends, "right")
     ends = ends[~inside]
     starts = np.r_[0, ends[:-1]]
-    is_text = [text[start:end].strip() not in ("", "\ufffc") for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+    is_text = [
+        text[start:end].strip() not in ("", "\ufffc") for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
+    ]
     owners = np.searchsorted(ends, found.starts, "right")
     sizes = np.bincount(owners, minlength=len(ends))
     has_pair = (sizes >= 2) & (sizes <= MAX_MENTIONS)

@@ -21,7 +21,13 @@ RELATIONS, PAIRS_PER_RELATION = 10, 200
 
 
 def plot_latent_space(
-    model: PathLike, data: Any, kb: PathLike, output: PathLike, split: str = "train", seed: int = 0, overwrite: bool = False
+    model: PathLike,
+    data: Any,
+    kb: PathLike,
+    output: PathLike,
+    split: str = "train",
+    seed: int = 0,
+    overwrite: bool = False,
 ) -> None:
     """Draw the pairs of the ten commonest relations twice: at their KB priors, and at their sentences' mean code."""
     refuse_overwrite([Path(output)], overwrite)

@@ -96,7 +96,12 @@ def threshold_metrics(
             "average_precision": ranking.average_precision() if facts[column] else None,
         }
     for name, count in (missed or {}).items():
-        per_relation[name] = {"facts": count, "predicted": 0, **_counts_to_scores(0, 0, count), "average_precision": 0.0}
+        per_relation[name] = {
+            "facts": count,
+            "predicted": 0,
+            **_counts_to_scores(0, 0, count),
+            "average_precision": 0.0,
+        }
     micro = _counts_to_scores(hits.sum(), predicted.sum(), sum(row["facts"] for row in per_relation.values()))
     f1s = [row["f1"] for row in per_relation.values() if row["facts"]]
     return {

@@ -12,10 +12,10 @@ from ..data import read_bags
 from ..data.bag_table import bag_sizes, located_bags
 from ..data.files import PathLike
 from ..data.grouping import without_cycle_collection
+from ..models.encoded import log_shortened
 from ..models.pipeline_relation import BLOCK_SENTENCES, blocks
 from .loading import load_pipeline
 from .processes import map_shared, process_state
-from .protocols import log_shortened
 
 _IDENTITY = ["head", "tail", "head_id", "tail_id"]
 

@@ -1,14 +1,13 @@
 """Sharing bags between the processes of a distributed run."""
 
 import heapq
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from accelerate import PartialState
-from accelerate.utils import gather_object
+from accelerate.utils import gather_object, parse_flag_from_env
 
 Result = TypeVar("Result")
 
@@ -17,11 +16,8 @@ def process_state() -> PartialState:
     """Accelerate's view of this process. Without `cpu=True`, CPU ranks would each take themselves for rank 0."""
     if PartialState._shared_state:
         return PartialState()
-    has_accelerator = torch.accelerator.is_available() and os.environ.get("ACCELERATE_USE_CPU", "").lower() not in (
-        "1",
-        "true",
-    )
-    return PartialState(cpu=not has_accelerator)
+    # Other accelerators, such as Apple's, lack the sparse gradients that training uses.
+    return PartialState(cpu=not torch.cuda.is_available() or parse_flag_from_env("ACCELERATE_USE_CPU"))
 
 
 def even_shares(costs: np.ndarray, count: int) -> list[np.ndarray]:

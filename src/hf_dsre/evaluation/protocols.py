@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..data.bag_table import located_bags
 from ..data.summary import LONG_TAIL_LIMITS
-from ..models.encoded import EncodedBags
+from ..models.encoded import EncodedBags, log_shortened
 from ..models.scoring import score_bags
 from .calibration import calibration_error, reliability
 from .metrics import macro_hits, ranking_metrics, threshold_metrics
@@ -19,11 +19,6 @@ from .processes import map_shared
 logger = logging.getLogger(__name__)
 
 HITS_AT = (10, 15, 20)
-
-
-def log_shortened(count: int, total: int, what: str) -> None:
-    if count:
-        logger.info(f"{what}: {count:,} of {total:,} sentences are too long, and keep the parts around their mentions.")
 
 
 @dataclass
@@ -82,7 +77,9 @@ def split_metrics(split: LabelledSplit, scores: np.ndarray, config: Any) -> dict
         metrics["long_tail"] = {
             f"under_{limit}": {
                 "relations": int(((counts < limit) & split.labels.any(0)).sum()) + len(split.missed),
-                **{f"hits@{k}": macro_hits(scores, split.labels, counts < limit, k, len(split.missed)) for k in HITS_AT},
+                **{
+                    f"hits@{k}": macro_hits(scores, split.labels, counts < limit, k, len(split.missed)) for k in HITS_AT
+                },
             }
             for limit in LONG_TAIL_LIMITS
         }

@@ -69,7 +69,9 @@ def convert(folder: PathLike, checkpoint: PathLike, output_dir: PathLike, overwr
         model = RhiaEopModel(_config(theirs, levels))
         model.load_state_dict({**_renamed(theirs, model.config.cell), "relation_nodes": model.relation_nodes})
     except (KeyError, RuntimeError, ValueError) as error:
-        raise ValueError(f"{checkpoint} does not fit the label maps in {folder}: {' '.join(str(error).split())}") from None
+        raise ValueError(
+            f"{checkpoint} does not fit the label maps in {folder}: {' '.join(str(error).split())}"
+        ) from None
     processor = RelationProcessor(tokenizer, levels[-1], "NA", model.config.max_length, entity_tokens="unknown")
     save_model(model, processor, output)
     write_converted_card(output, model.config, checksum(checkpoint))

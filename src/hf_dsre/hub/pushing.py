@@ -15,7 +15,15 @@ from ..models.sharing import CARD, WEIGHTS, upload
 from .folder import CROSS_FIT, METRICS
 
 # Only these leave the machine: no optimiser state, no logs, and nothing else that a user keeps in the folder.
-_MODEL_FILES = {WEIGHTS, CARD, METRICS, "config.json", "processor_config.json", "tokenizer.json", "tokenizer_config.json"}
+_MODEL_FILES = {
+    WEIGHTS,
+    CARD,
+    METRICS,
+    "config.json",
+    "processor_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+}
 _MODEL_FILES |= {path.name for path in (Path(__file__).parents[1] / "models").glob("[!_]*.py")}
 _BAG_FILES = {CARD, *(f"{split}.parquet" for split in SPLITS)}
 

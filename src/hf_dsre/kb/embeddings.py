@@ -81,7 +81,9 @@ def embed_triples(triples: Triples, data: BagData, settings: TransESettings) -> 
     require_shared_ids(triples.entities, data)
     removed = held_out_pairs(data)
     rows = triples.without_pairs(removed).rows
-    logger.info(f"Removed {len(triples.rows) - len(rows):,} of {len(triples.rows):,} triples: validation and test pairs.")
+    logger.info(
+        f"Removed {len(triples.rows) - len(rows):,} of {len(triples.rows):,} triples: validation and test pairs."
+    )
     if not len(rows):
         raise ValueError("Every triple of the KB is between a validation or test pair.")
     # An entity that only removed triples mention has no vector, and takes no part as a negative either.

@@ -86,5 +86,8 @@ class Bags:
     def mean_over_bags(self, losses: Tensor) -> Tensor:
         return (losses * self.counted).sum() / self.totals[0]
 
+    def sentence_weights(self) -> Tensor:
+        return self.counted[self.index] / self.totals[1]
+
     def mean_over_sentences(self, losses: Tensor) -> Tensor:
-        return (losses * self.counted[self.index]).sum() / self.totals[1]
+        return (losses * self.sentence_weights()).sum()

@@ -8,9 +8,7 @@ from .batch import Sentences
 from .configuration_vae_kb import VaeKbConfig
 from .encoders import LSTM_PADDING, MIN_LSTM_GROUP
 from .padding import padded_groups
-from .segments import segment_sum
-
-SOFTMAX_ROWS = 2048
+from .word_loss import adaptive_word_loss
 
 
 class SentenceDecoder(nn.Module):
@@ -27,8 +25,8 @@ class SentenceDecoder(nn.Module):
         hidden = self.first_state(z)[None].to(z.dtype)
         return hidden, torch.zeros_like(hidden)
 
-    def forward(self, words: nn.Embedding, sentences: Sentences, z: Tensor) -> Tensor:
-        """(sentences,): the negative log-likelihood of each sentence's words and end."""
+    def forward(self, words: nn.Embedding, sentences: Sentences, z: Tensor, weights: Tensor) -> Tensor:
+        """The weighted sum, over sentences, of the negative log-likelihood of their words and end."""
         ids, config = sentences.input_ids, self.config
         targets = ids.roll(-1).index_fill(0, sentences.starts + sentences.lengths - 1, config.end_token_id)
         if self.training:
@@ -43,9 +41,7 @@ class SentenceDecoder(nn.Module):
             states.append(outputs.flatten(0, 1).index_select(0, real))
             rows.append(group.rows.T.flatten()[real])
         order = torch.cat(rows)
-        parts = zip(torch.cat(states).split(SOFTMAX_ROWS), targets[order].split(SOFTMAX_ROWS), strict=True)
-        log_likelihoods = torch.cat([self.softmax(state, target).output.float() for state, target in parts])
-        return -segment_sum(log_likelihoods, sentences.index[order], len(sentences))
+        return adaptive_word_loss(self.softmax, torch.cat(states), targets[order], weights[sentences.index[order]])
 
     def greedy(self, words: nn.Embedding, z: Tensor, start_id: int, max_length: int) -> Tensor:
         """(codes, max_length): the likeliest known word at each step. A sentence ends at its first end token."""

@@ -20,6 +20,7 @@ def blend(share: Tensor, first: Tensor, second: Tensor) -> Tensor:
 class WordTable(nn.Embedding):
     def __init__(self, config: RelationConfig) -> None:
         super().__init__(config.vocab_size, config.word_size, padding_idx=config.pad_token_id)
+        self.pad_id = config.pad_token_id
 
     def with_entities(self, sentences: Sentences) -> tuple[Tensor, Tensor]:
         """Word vectors where each mention is one token, and the entities' vectors (sentences, 2, size).
@@ -29,11 +30,11 @@ class WordTable(nn.Embedding):
         ids = sentences.mention_ids
         if ids is None:
             raise ValueError("This model needs `mention_ids`: use the processor that was saved with it.")
-        entities = self(ids).sum(2) / (ids != self.padding_idx).sum(2, keepdim=True).clamp(min=1)
+        entities = self(ids).sum(2) / (ids != self.pad_id).sum(2, keepdim=True).clamp(min=1)
         rows = sentences.starts[:, None] + sentences.spans[..., 0]
         # Overlapping mentions share one token, which is the mean of the two.
         shares = torch.where(rows[:, 0] == rows[:, 1], 0.5, 1.0).to(entities.dtype)[:, None, None]
-        words = self(sentences.input_ids.index_fill(0, rows.flatten(), self.padding_idx or 0))
+        words = self(sentences.input_ids.index_fill(0, rows.flatten(), self.pad_id))
         return words.index_add_(0, rows.flatten(), (entities * shares).flatten(0, 1)), entities
 
 

@@ -1,11 +1,19 @@
 """Bags as flat arrays of token ids: encoded once, then cut into batches without a loop."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import torch
+
+logger = logging.getLogger(__name__)
+
+
+def log_shortened(count: int, total: int, what: str) -> None:
+    if count:
+        logger.info(f"{what}: {count:,} of {total:,} sentences are too long, and keep the parts around their mentions.")
 
 
 def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

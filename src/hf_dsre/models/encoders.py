@@ -6,9 +6,10 @@ from torch import Tensor, nn
 
 from .batch import Sentences
 from .configuration_relation import RelationConfig
+from .convolution import convolved_max
 from .embeddings import EntityAwareEmbedding, PositionEmbedding, TransformerEmbedding, WordTable
 from .padding import in_order, padded_groups
-from .segments import segment_max, segment_sum
+from .segments import segment_sum
 
 # An LSTM step reads all its weights, so a few wide groups beat many tight ones.
 LSTM_PADDING, MIN_LSTM_GROUP = 0.1, 48
@@ -34,16 +35,10 @@ class PcnnEncoder(nn.Module):
     def forward(self, sentences: Sentences) -> Tensor:
         framed, rows = sentences.framed(self.pad_id)
         tokens = self.dropout(self._embed(sentences, framed, rows))
-
-        # Three products on shifted views convolve every sentence at once, with no copy of the input.
-        left, centre, right = self.convolution.weight.permute(2, 1, 0).contiguous().to(tokens.dtype)
-        features = torch.addmm(self.convolution.bias, tokens[1:-1], centre)
-        features = features.addmm_(tokens[:-2], left.to(features.dtype)).addmm_(tokens[2:], right.to(features.dtype))
-
-        piece = (sentences.distances() > 0).sum(1)
-        spare = 3 * len(sentences)  # collects the frames
-        pieces = torch.full_like(framed.index, spare).index_copy(0, rows, 3 * sentences.index + piece)
-        pooled = segment_max(features, pieces[1:-1], spare + 1, floor=0)[:spare]
+        count = 3 * len(sentences)
+        piece = 3 * sentences.index + (sentences.distances() > 0).sum(1)
+        pieces = torch.full_like(framed.index, count).index_copy(0, rows, piece)[1:-1]
+        pooled = convolved_max(tokens, self.convolution.weight, self.convolution.bias, pieces, count).to(tokens.dtype)
         return pooled.view(len(sentences), 3, -1).mT.flatten(1).tanh()
 
     def _embed(self, sentences: Sentences, framed: Sentences, rows: Tensor) -> Tensor:

@@ -13,7 +13,9 @@ MAX_SENTENCE_CHARACTERS = 100_000
 MAX_BAG_SENTENCES = 100_000
 
 # Scripts that put no space after a word: Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul with its particles.
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
+UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
+)
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _IGNORED = re.compile(r"[\s_\u0300-\u036f]")
 

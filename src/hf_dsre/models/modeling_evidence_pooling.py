@@ -26,6 +26,8 @@ class EvidencePoolingModel(RelationPreTrainedModel):
         self.queries = nn.Linear(config.mlp_size, config.num_labels, bias=False)
         self.classifier = nn.Linear(config.mlp_size, config.num_labels)
         self.support = nn.Parameter(torch.empty(config.mlp_size))
+        if config.pair_features:
+            self.pair = nn.Linear(4 * config.word_size, config.mlp_size)
         if config.prior_loss_weight:
             self.to_prior = nn.Linear(config.mlp_size, config.latent_size)
         if config.hierarchy_loss_weight:
@@ -38,6 +40,11 @@ class EvidencePoolingModel(RelationPreTrainedModel):
         support = bags.sizes.clamp(max=self.config.max_support).log()[bags.index, None]
         u = self.dropout(self.encode(sentences, bags))
         vectors = self.hidden(u)
+        if self.config.pair_features:
+            words = self.encoder.embedding.words
+            ids = sentences.mention_ids
+            h, t = (words(ids).sum(2) / (ids != 0).sum(2, keepdim=True).clamp(min=1)).unbind(1)
+            vectors = vectors + self.pair(self.dropout(torch.cat([h, t, h * t, (h - t).abs()], 1)))
         vectors = nn.functional.gelu(vectors + (4 * support * self.support).to(vectors.dtype))
         attention = bags.softmax(self.queries(vectors))
         # Nearly every (bag, relation) is false, so the logits start well below zero.

@@ -48,7 +48,7 @@ class HierarchyCell(nn.Module):
         """The augmented sentences, the next state, and the sentences' logits for this level's nodes."""
         logits = u @ self.nodes.T
         c = logits.softmax(1) @ self.nodes if self.attends else self.nodes.mean(0).expand_as(u)  # Eq. 5-6
-        if self.context_gate is not None:
+        if self.context_gate is not None and h is not None:
             c = blend(self.context_gate(h, u), (h @ self.nodes.T).softmax(1) @ self.nodes, c)  # Eq. 7-10
         mixed = torch.cat([u, c], 1) if self.sentence_gate is None else blend(self.sentence_gate(u, c), u, c)
         augmented = self.norm(u + self.contract(self.expand(mixed).relu_()))  # Eq. 11-13
@@ -120,7 +120,9 @@ class RhiaEopModel(RelationPreTrainedModel):
         order_logits: Tensor | None,
     ) -> dict[str, Tensor]:
         level_losses = [
-            cross_entropy(level, node_shares(shares, nodes, level.shape[1])[bags.index], self.config.hierarchy_smoothing)
+            cross_entropy(
+                level, node_shares(shares, nodes, level.shape[1])[bags.index], self.config.hierarchy_smoothing
+            )
             for level, nodes in zip(level_logits, self.relation_nodes, strict=True)
         ]
         terms = {

@@ -1,5 +1,7 @@
 """Sentence reconstruction with knowledge-base priors (Christopoulou et al. 2021)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -26,7 +28,9 @@ class VaeKbModel(RelationPreTrainedModel):
         if config.prior not in ("none", "normal", "kb"):
             raise ValueError(f"prior is 'none', 'normal' or 'kb', not {config.prior!r}.")
         if config.sentence_encoder != "bilstm":
-            raise ValueError("The VAE reads the states of a BiLSTM or a transformer: sentence_encoder must be 'bilstm'.")
+            raise ValueError(
+                "The VAE reads the states of a BiLSTM or a transformer: sentence_encoder must be 'bilstm'."
+            )
         self.encoder = build_encoder(config)
         width = self.encoder.size // 4
         self.variational = config.prior != "none"
@@ -42,7 +46,7 @@ class VaeKbModel(RelationPreTrainedModel):
         self.post_init()
 
     @property
-    def words(self) -> nn.Embedding:
+    def words(self) -> Any:
         """The decoder's word table, which is the encoder's unless that is a transformer."""
         return self.encoder.words if self.decoder_words is None else self.decoder_words
 
@@ -67,7 +71,7 @@ class VaeKbModel(RelationPreTrainedModel):
         loss = bags.mean_over_bags(binary_cross_entropy(logits, bags.labels))
         terms = {"classification": loss}
         if mean is not None:
-            terms["reconstruction"] = bags.mean_over_sentences(self.decoder(self.words, sentences, code))
+            terms["reconstruction"] = self.decoder(self.words, sentences, code, bags.sentence_weights())
             terms["kl"] = bags.mean_over_sentences(self._kl(mean, log_variance, bags))
             share = self.config.classification_weight
             loss = share * loss + (1 - share) * (terms["reconstruction"] + self.kl_weight(bags.step) * terms["kl"])

@@ -7,6 +7,7 @@ import numpy as np
 from transformers import AutoProcessor, Pipeline
 
 from .bags import Located, locate_bag
+from .encoded import log_shortened
 from .scoring import Scored, score_bags
 from .sharing import SharedWhole
 
@@ -63,15 +64,17 @@ class RelationExtractionPipeline(SharedWhole, Pipeline):
         top_k = kwargs.get("top_k")
         if top_k is not None and not (isinstance(top_k, int) and top_k > 0):
             raise ValueError(f"top_k is a positive whole number or None, not {top_k!r}.")
-        forward, postprocess = ({name: kwargs[name]} if name in kwargs else {} for name in ("precision", "top_k"))
-        return {}, forward, postprocess
+        forward = {"precision": kwargs["precision"]} if "precision" in kwargs else {}
+        return {}, forward, {"top_k": top_k} if "top_k" in kwargs else {}
 
     def get_iterator(
         self, bags: Iterable[Sequence[Located]], forward: dict[str, Any], postprocess: dict[str, Any]
     ) -> Iterator[Prediction]:
         """Predictions for bags whose mentions are known. (transformers' own batching assumes one row an input.)"""
         for block in blocks(bags):
-            yield from self.postprocess((block, self._forward(self.preprocess(block), **forward)), **postprocess)
+            encoded = self.preprocess(block)
+            log_shortened(encoded.shortened, len(encoded.lengths), "Prediction")
+            yield from self.postprocess((block, self._forward(encoded, **forward)), **postprocess)
 
     def preprocess(self, bags: Sequence[Sequence[Located]]) -> Any:
         return self.processor.encode_bags(bags)

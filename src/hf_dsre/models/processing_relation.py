@@ -10,8 +10,8 @@ from transformers import BatchFeature, ProcessorMixin
 
 from .bags import Located, locate_bag
 from .encoded import EncodedBags
-from .mentions import Span
 from .formats import damage_as_value_error
+from .mentions import Span
 from .pipeline_relation import RelationExtractionPipeline
 from .sharing import SharedWhole
 from .token_layout import Layout, crop, fit, mark_mentions, merge_mentions
@@ -87,7 +87,7 @@ class RelationProcessor(SharedWhole, ProcessorMixin):
         labels = np.zeros((len(relations), len(columns)), dtype=bool)
         for row, names in enumerate(relations):
             facts = [name for name in ([names] if isinstance(names, str) else names) if name != self.na_label]
-            for name in facts or [self.na_label]:
+            for name in facts or [str(self.na_label)]:
                 if name not in columns:
                     raise ValueError(f"The model has no {f'relation {name!r}' if facts else 'NA label'}.")
                 labels[row, columns[name]] = True

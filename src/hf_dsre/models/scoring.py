@@ -1,5 +1,7 @@
 """Running a model over encoded bags."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,8 +24,14 @@ def resolve_precision(precision: str, device: torch.device) -> str:
     return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
-def autocast(precision: str, device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=resolve_precision(precision, device) == "bf16")
+@contextmanager
+def autocast(precision: str, device: torch.device) -> Iterator[None]:
+    with ExitStack() as stack:
+        if resolve_precision(precision, device) == "bf16":
+            stack.enter_context(torch.autocast(device.type, torch.bfloat16))
+            if resolve_precision("auto", device) == "fp32":  # oneDNN's LSTM cannot emulate bf16
+                stack.enter_context(torch.backends.mkldnn.flags(enabled=False, allow_tf32=None))
+        yield
 
 
 @dataclass

@@ -54,11 +54,14 @@ class TokenReader:
 
     def sentence(self, text: str, head: Span, tail: Span) -> Layout:
         ids: list[int] = []
-        token_at, done, look_up = {}, 0, self.words.__getitem__
+        token_at: dict[int, int] = {}
+        done, look_up = 0, self.words.__getitem__
         for edge in sorted({*head, *tail}):
             ids += chain.from_iterable(map(look_up, text[done:edge].split()))
             # A mention of nothing but characters that the tokenizer drops still needs a token.
-            if (edge == head[1] and token_at[head[0]] == len(ids)) or (edge == tail[1] and token_at[tail[0]] == len(ids)):
+            if (edge == head[1] and token_at[head[0]] == len(ids)) or (
+                edge == tail[1] and token_at[tail[0]] == len(ids)
+            ):
                 ids.append(self.unk_id)
             token_at[edge], done = len(ids), edge
         ids += chain.from_iterable(map(look_up, text[done:].split()))

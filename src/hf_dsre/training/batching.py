@@ -69,7 +69,7 @@ class TrainingBags:
         common = {"totals": np.array([len(bags), len(bags.lengths)]) / ranks, "step": np.array(step)}
         mine, weight = even_shares(bags.bag_tokens, ranks)[rank], 1
         if not len(mine):  # every process must join the gradient exchange, if only with a bag that weighs nothing
-            mine, weight = bags.bag_tokens.argmin(keepdims=True), 0
+            mine, weight = bags.bag_tokens.argsort()[:1], 0
 
         passes = []
         for run in bags.select(mine).runs(settings.max_batch_tokens, settings.batch_size):

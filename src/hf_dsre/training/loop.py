@@ -65,7 +65,9 @@ class TrainingLoop:
                 model.gradient_checkpointing_enable({"use_reentrant": False})
             if accelerator.device.type == "cpu":
                 # On a CPU, the fused attention has no fast backward pass with dropout.
-                next(m for m in model.modules() if hasattr(m, "transformer")).transformer.set_attn_implementation("eager")
+                next(m for m in model.modules() if hasattr(m, "transformer")).transformer.set_attn_implementation(
+                    "eager"
+                )
         self.optimization = Optimization(model, settings)
         self.prepared = accelerator.prepare_model(model)
         self.forward = self.prepared
@@ -145,7 +147,11 @@ class TrainingLoop:
         progress.sentences += step.sentences
 
     def _time_used(self) -> float:
-        return 0.0 if self.settings.max_minutes is None else self.progress.seconds / (60 * self.settings.max_minutes or 1e-9)
+        return (
+            0.0
+            if self.settings.max_minutes is None
+            else self.progress.seconds / (60 * self.settings.max_minutes or 1e-9)
+        )
 
     def _agree(self, seconds: float, interrupted: bool) -> tuple[float, bool]:
         mine = torch.tensor([[seconds, interrupted]], device=self.accelerator.device)
@@ -165,7 +171,9 @@ class TrainingLoop:
 
     def _diverged(self, what: str) -> None:
         progress = self.progress
-        kept = f"The best model, from step {progress.best_step:,}, stays in {self.folder}." if progress.best_step else ""
+        kept = (
+            f"The best model, from step {progress.best_step:,}, stays in {self.folder}." if progress.best_step else ""
+        )
         raise FloatingPointError(
             f"{what} not finite at step {progress.step:,}: training diverged. Lower learning_rate "
             f"({self.settings.learning_rate:g}), or set max_grad_norm or --precision fp32. {kept}".strip()
@@ -179,10 +187,14 @@ class TrainingLoop:
             self._diverged("The validation scores are")
         score = Ranking.of(scores, self.validation.labels, sum(self.validation.missed.values())).average_precision()
 
-        losses = {name: float(np.mean([row[name] for row in progress.recent_losses])) for name in progress.recent_losses[0]}
+        losses = {
+            name: float(np.mean([row[name] for row in progress.recent_losses])) for name in progress.recent_losses[0]
+        }
         progress.recent_losses.clear()
         epoch = progress.step / self.bags.steps_per_epoch
-        progress.history.append({"step": progress.step, "epoch": epoch, **losses, "validation_average_precision": score})
+        progress.history.append(
+            {"step": progress.step, "epoch": epoch, **losses, "validation_average_precision": score}
+        )
         self.accelerator.log({"validation/average_precision": score}, progress.step)
         terms = ", ".join(f"{name} {value:.3f}" for name, value in losses.items())
         logger.info(f"Epoch {epoch:.3g}: {terms}; validation average precision {score:.4f}")

@@ -30,22 +30,23 @@ class Optimization:
         rest = [parameter for parameter in model.parameters() if parameter not in {*words, *pretrained}]
         self.clipped = rest + pretrained + ([] if settings.sparse_words else words)
 
-        self.optimizers = {"rest": self._optimizer(rest, settings.learning_rate, settings.weight_decay)}
+        word_rate = settings.learning_rate if settings.word_learning_rate is None else settings.word_learning_rate
+        self.rates = {"rest": settings.learning_rate, "words": word_rate, "encoder": settings.encoder_learning_rate}
+        self.optimizers = {"rest": self._optimizer(rest, settings.weight_decay)}
         if words:
-            rate = settings.learning_rate if settings.word_learning_rate is None else settings.word_learning_rate
             decay = 0.0 if settings.sparse_words else settings.weight_decay
-            self.optimizers["words"] = self._optimizer(words, rate, decay, sparse)
+            self.optimizers["words"] = self._optimizer(words, decay, sparse)
         if pretrained:
-            self.optimizers["encoder"] = torch.optim.AdamW(pretrained, settings.encoder_learning_rate, fused=True)
+            self.optimizers["encoder"] = torch.optim.AdamW(pretrained, fused=True)
 
-    def _optimizer(self, parameters: list[Any], rate: float, decay: float, sparse: bool = False) -> Any:
+    def _optimizer(self, parameters: list[Any], decay: float, sparse: bool = False) -> Any:
         if self.settings.optimizer == "sgd":
-            return torch.optim.SGD(parameters, rate, weight_decay=decay, fused=not sparse)
+            return torch.optim.SGD(parameters, weight_decay=decay, fused=not sparse)
         if sparse:
-            return torch.optim.SparseAdam(parameters, rate)
+            return torch.optim.SparseAdam(parameters)
         if self.settings.optimizer == "amsgrad":
-            return torch.optim.Adam(parameters, rate, weight_decay=decay, amsgrad=True, fused=True)
-        return torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
+            return torch.optim.Adam(parameters, weight_decay=decay, amsgrad=True, fused=True)
+        return torch.optim.AdamW(parameters, weight_decay=decay, fused=True)
 
     @property
     def evaluated_model(self) -> Any:
@@ -61,7 +62,7 @@ class Optimization:
                 share = max(0.0, min(middle / WARMUP_SHARE, (1 - middle) / (1 - WARMUP_SHARE)))
             else:
                 share = min(1.0, (number + 1) / ENCODER_WARMUP_STEPS) if name == "encoder" else 1.0
-            optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * share
+            optimizer.param_groups[0]["lr"] = self.rates[name] * share
             optimizer.step()
             optimizer.zero_grad()
         if self.average is not None and number % AVERAGING_INTERVAL == 0:

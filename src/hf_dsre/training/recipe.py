@@ -9,7 +9,7 @@ import yaml
 
 from ..data.files import PathLike, open_text
 from ..models import MODEL_CLASSES
-from .settings import TrainingSettings, checked, suggestion
+from .settings import KINDS, TrainingSettings, checked, suggestion
 
 logger = logging.getLogger(__name__)
 
@@ -38,10 +38,16 @@ class Recipe:
 
     @property
     def uses_kb(self) -> bool:
-        return self.model_setting("prior") == "kb" or self.training.require_prior or bool(self.model_setting("prior_loss_weight"))
+        return (
+            self.model_setting("prior") == "kb"
+            or self.training.require_prior
+            or bool(self.model_setting("prior_loss_weight"))
+        )
 
     def settings(self) -> dict[str, Any]:
-        return {"model": self.model_type, **asdict(self.training), **self.model}
+        """All of them, with the defaults of those that nobody set."""
+        model = {field.name: self.model_setting(field.name) for field in fields(self.config_class) if field.name in KINDS}
+        return {"model": self.model_type, **asdict(self.training), **model}
 
 
 def load_recipe(recipe: PathLike, corpus: str | None = None, **changes: Any) -> Recipe:
@@ -114,7 +120,9 @@ def _consistent(recipe: Recipe) -> Recipe:
         "word_vectors": training.encoder or training.init_from,
         "hierarchy": recipe.model_setting("num_levels") == 1,
     }
-    dropped: dict[str, Any] = {name: None for name, is_unused in unused.items() if is_unused and getattr(training, name)}
+    dropped: dict[str, Any] = {
+        name: None for name, is_unused in unused.items() if is_unused and getattr(training, name)
+    }
     for name in dropped:
         logger.warning(f"{recipe.name} has no use for --{name.replace('_', '-')} here, and goes on without it.")
     return replace(recipe, training=replace(training, **dropped))

@@ -42,7 +42,9 @@ def reproduce(
     if table not in TABLES:
         raise ValueError(f"The tables are {', '.join(TABLES)}, not {table!r}.")
     if unknown := next((row for row in rows or () if row not in TABLES[table]), None):
-        raise ValueError(f"The {table} table has the rows {', '.join(TABLES[table])}.{suggestion(unknown, TABLES[table])}")
+        raise ValueError(
+            f"The {table} table has the rows {', '.join(TABLES[table])}.{suggestion(unknown, TABLES[table])}"
+        )
     corpus = data if isinstance(data, str) and data in CORPORA and not Path(data).exists() else None
     first_seed = int(settings.pop("seed", 0))
     plans = {}

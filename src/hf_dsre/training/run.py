@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import Accelerator
 from accelerate.tracking import get_available_trackers
 from filelock import FileLock, Timeout
 
@@ -20,12 +20,13 @@ from ..data.files import PathLike, write_text
 from ..data.grouping import without_cycle_collection
 from ..evaluation.loading import load_model
 from ..evaluation.processes import process_state
-from ..evaluation.protocols import LabelledSplit, evaluate_split, log_shortened
+from ..evaluation.protocols import LabelledSplit, evaluate_split
 from ..hub.cards import write_trained_card
 from ..hub.folder import CROSS_FIT, METRICS
 from ..hub.pushing import check_can_push, push
 from ..kb import TransESettings
 from ..kb.priors import entity_vectors, prior_means
+from ..models.encoded import log_shortened
 from ..models.scoring import resolve_precision
 from . import checkpoints
 from .batching import TrainingBags
@@ -68,7 +69,7 @@ def train(
     checkpoints.check_free(folder, resume, overwrite)
     accelerator = _accelerator(chosen, folder)
     if push_to_hub:
-        check_can_push(push_to_hub, overwrite or resume)
+        check_can_push(push_to_hub, overwrite)
     bags = read_bags(data, na_label, columns)
     bags.require_labels(*bags.splits)
     bags = bags.with_held_out()
@@ -86,7 +87,7 @@ def train(
         else:
             metrics = _Run(chosen, bags, accelerator, folder).complete(None if resuming else run)
     if push_to_hub and accelerator.is_main_process:
-        push(folder, push_to_hub, public=public, overwrite=overwrite or resume)
+        push(folder, push_to_hub, public=public, overwrite=overwrite)
     return metrics
 
 
@@ -99,8 +100,6 @@ def _accelerator(recipe: Recipe, folder: Path) -> Accelerator:
         mixed_precision="no",  # the loop autocasts, because Accelerate allows one precision for a process's life
         log_with=trackers or None,
         project_dir=str(folder / "logs"),
-        # A batch may hold no word of the adaptive softmax's rarer clusters.
-        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=recipe.model_type == "vae_kb")],
     )
 
 

@@ -1,0 +1,207 @@
+"""Time every command and the pipeline, with peak memory. Run it on a quiet machine.
+
+    python scripts/benchmark.py DATA [--word-vectors FILE] [--only PATTERN] [--sentences N] [--work-dir DIR]
+
+DATA is a folder of splits; with a `kb.tsv.gz` in it, `embed-kb` is timed too. Each case runs in a new process with
+an empty cache. `work` is its time after Python's imports, and rates are over that time.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import re
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+RECIPES = {"rhia-eop": 40, "pcnn-att": 80, "fast": 300, "vae-normal": 10}  # with the steps that are timed
+BAG = {"head": "Siemens", "tail": "Werner von Siemens", "sentences": ["Werner von Siemens founded Siemens in 1847."]}
+
+
+def in_child(kind: str, *arguments: str) -> dict[str, float]:
+    """Run one case in this process. A case may say how many things it did a second."""
+    import gc
+
+    import numpy as np
+    from transformers import pipeline
+
+    from hf_dsre import load_bags
+    from hf_dsre.evaluation.metrics import ranking_metrics, threshold_metrics
+    from hf_dsre_cli.main import main
+
+    def timed(work: Callable[[], Any]) -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    if kind == "command":
+        with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
+            return {"work": timed(lambda: main(arguments) and sys.exit(1))}
+    if kind == "metrics":
+        scores = np.random.default_rng(0).random((100_000, 53), np.float32)
+        labels, names = scores**200 > np.random.default_rng(1).random(scores.shape), list(map(str, range(53)))
+        return {"work": timed(lambda: (ranking_metrics(scores, labels), threshold_metrics(scores, labels, 0.9, names)))}
+    extractor = pipeline("relation-extraction", model=arguments[0])
+    gc.freeze()
+    if kind == "one-bag":
+        return {"work": statistics.median(timed(lambda: extractor(BAG)) for _ in range(200))}
+    bags = load_bags(arguments[1])["test"].to_list()
+    return {"work": timed(lambda: extractor(bags))}
+
+
+class Benchmark:
+    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+        self.options, self.folder, self.data = options, folder, options.data
+
+    def measure(self, *arguments: object, cache: Path | None = None) -> dict[str, float]:
+        with tempfile.TemporaryDirectory(dir=self.folder) as empty:
+            start, environment = time.perf_counter(), {**os.environ, "HF_DSRE_CACHE": str(cache or empty)}
+            command = [sys.executable, __file__, "--child", *map(str, arguments)]
+            done = subprocess.run(command, env=environment, capture_output=True, text=True)
+            if done.returncode:
+                sys.exit(done.stderr)
+            return {"total": time.perf_counter() - start, **json.loads(done.stdout)}
+
+    def command(self, *arguments: object, count: int | None = None, **options: Any) -> dict[str, float]:
+        result = self.measure("command", *arguments, **options)
+        return {**result, "rate": count / result["work"]} if count else result
+
+    def output(self, name: str) -> list[object]:
+        return ["--output-dir", self.folder / name, "--overwrite"]
+
+    def train(self, recipe: str, data: Path, name: str) -> dict[str, float]:
+        """The rate is the loop's. The splits that the run is evaluated on are cut short, to save time."""
+        from hf_dsre.data import read_bags
+        from hf_dsre.data.prepared import write_prepared
+
+        bags = read_bags(data)
+        held_out = read_bags(self.data).with_held_out().splits["validation"].slice(0, 300)
+        bags.splits, bags.undivided = {"train": bags.split("train"), "validation": held_out}, False
+        write_prepared(bags, self.folder / "training-bags")
+        vectors = ["--word-vectors", self.options.word_vectors] if self.options.word_vectors else []
+        inputs = ["--data", self.folder / "training-bags", *vectors, "--max-steps", RECIPES[recipe]]
+        result = self.command("train", recipe, *inputs, *self.output(name))
+        return {
+            **result,
+            "rate": json.loads((self.folder / name / "metrics.json").read_text())["train_sentences_per_s"],
+        }
+
+    def model(self, recipe: str) -> Path:
+        if not (self.folder / recipe / "metrics.json").exists():
+            self.train(recipe, self.data, recipe)
+        return self.folder / recipe
+
+    def full_size(self) -> Path:
+        from benchmark_loads import write_full_size
+
+        if not (path := self.folder / "full-size.jsonl").exists():
+            write_full_size(self.data, path)
+        return path
+
+    def corpus(self) -> list[object]:
+        from benchmark_loads import write_corpus
+
+        if not (folder := self.folder / f"corpus-{self.options.sentences}-{self.options.names}").exists():
+            write_corpus(self.data, folder, self.options.sentences, self.options.names)
+        return [folder / "documents.jsonl", "--kb", folder / "kb.tsv", "--names", folder / "names.tsv"]
+
+    def cases(self) -> Iterator[tuple[str, Callable[[], dict[str, float]]]]:
+        from benchmark_loads import FULL_ROWS
+
+        import hf_dsre
+
+        summary, data, command = hf_dsre.inspect(self.data), self.data, self.command
+        test_file, tested = next(data.glob("*test*")), summary["splits"]["test"]["sentences"]
+        (one_bag := self.folder / "one-bag.jsonl").write_text(json.dumps(BAG))
+        yield "--help", _time_help
+        yield "metrics, 100,000 x 53", lambda: self.measure("metrics")
+        yield "prepare", lambda: command("prepare", data, *self.output("bags"), count=summary["rows"])
+        for name in ("prepare, full size", "prepare, full size, cached"):
+            cache = self.folder / "cache"
+            yield (
+                name,
+                lambda cache=cache: command(
+                    "prepare", self.full_size(), *self.output("bags"), count=FULL_ROWS, cache=cache
+                ),
+            )
+        for recipe in RECIPES:
+            yield f"train {recipe}", lambda recipe=recipe: self.train(recipe, data, recipe)
+            yield (
+                f"predict {recipe}",
+                lambda recipe=recipe: command("predict", self.model(recipe), test_file, count=tested),
+            )
+            yield f"pipeline {recipe}, one bag", lambda recipe=recipe: self.measure("one-bag", self.model(recipe))
+        yield (
+            "pipeline fast",
+            lambda: (result := self.measure("pipeline", self.model("fast"), data)) | {"rate": tested / result["work"]},
+        )
+        yield "predict fast, one bag", lambda: command("predict", self.model("fast"), one_bag)
+        yield "evaluate fast", lambda: command("evaluate", self.model("fast"), "--data", test_file, count=tested)
+        yield "train rhia-eop, full size", lambda: self.train("rhia-eop", self.full_size(), "full-size-model")
+        yield (
+            "predict fast, full size",
+            lambda: command("predict", self.model("fast"), self.full_size(), count=FULL_ROWS),
+        )
+        yield (
+            "evaluate fast, full size",
+            lambda: command("evaluate", self.model("fast"), "--data", self.full_size(), count=FULL_ROWS),
+        )
+        if (data / "kb.tsv.gz").exists():
+            yield "embed-kb", lambda: command("embed-kb", data / "kb.tsv.gz", "--data", data, *self.output("kb"))
+        count, facts = self.options.sentences, ["--output", self.folder / "facts.jsonl", "--overwrite"]
+        yield "align", lambda: command("align", *self.corpus(), *self.output("aligned"), count=count)
+        yield (
+            "extract",
+            lambda: command(
+                "extract", self.options.extract_model or self.model("fast"), *self.corpus(), *facts, count=count
+            ),
+        )
+
+
+def _time_help() -> dict[str, float]:
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "hf_dsre_cli", "--help"], capture_output=True, check=True)
+    return {"total": time.perf_counter() - start}
+
+
+def _peak_gigabytes() -> float:
+    # On Linux, getrusage would count what the parent held when it started this process.
+    if (status := Path("/proc/self/status")).exists():
+        return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) * 1024 / 1e9
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["--child"]:
+        print(json.dumps({**in_child(*sys.argv[2:]), "memory": _peak_gigabytes()}))
+        return
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--word-vectors")
+    parser.add_argument("--only", default="", metavar="PATTERN", help="run the cases whose names match")
+    parser.add_argument("--sentences", type=int, default=1_000_000, help="for align and extract")
+    parser.add_argument("--names", type=int, default=1_000_000, help="for align and extract")
+    parser.add_argument("--extract-model", help="default: a briefly trained fast model")
+    parser.add_argument("--work-dir", type=Path, help="keep the models and loads here, and reuse them")
+    options = parser.parse_args()
+    columns = {"total": "{:.2f} s", "work": "{:.4g} s", "rate": "{:,.0f}/s", "memory": "{:.2f} GB"}
+    print(" " * 32 + "".join(f"{name:>12}" for name in columns))
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.work_dir or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, case in Benchmark(options, folder).cases():
+            if re.search(options.only, name):
+                result = case()
+                cells = (form.format(result[key]) if key in result else "" for key, form in columns.items())
+                print(f"{name:32}" + "".join(f"{cell:>12}" for cell in cells), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+"""Tests run against a Hub of their own on loopback, and any other connection fails them."""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hub_server import TOKEN, HubServer
+
+# The Hub client reads these when it is imported. Processes that tests start inherit them.
+HOME, HUB = Path(tempfile.mkdtemp(prefix="hf-dsre-tests-")), HubServer()
+GUARD = Path(__file__).parent / "guard"
+for name in [
+    name for name in os.environ if name.startswith(("HF_", "TRANSFORMERS_")) or name.lower().endswith("_proxy")
+]:
+    del os.environ[name]
+os.environ |= {
+    "HF_ENDPOINT": HUB.url,
+    "HF_TOKEN": TOKEN,
+    "HF_HOME": str(HOME),
+    "HF_HUB_DISABLE_XET": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+    "OMP_NUM_THREADS": "1",
+    "ACCELERATE_USE_CPU": "1",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "PYTHONPATH": os.pathsep.join([str(GUARD), *filter(None, [os.environ.get("PYTHONPATH")])]),
+}
+
+import datasets  # noqa: E402
+from guard import sitecustomize as connection_guard  # noqa: E402
+from support import TINY, task_rows, write_encoder, write_jsonl  # noqa: E402
+
+import hf_dsre  # noqa: E402
+from hf_dsre_cli.main import main  # noqa: E402
+
+datasets.config.USE_PARQUET_EXPORT = False  # this look-up ignores the endpoint
+
+
+def pytest_sessionfinish():
+    HUB.shutdown()
+    shutil.rmtree(HOME, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def no_other_connections():
+    """Libraries often swallow a refused connection, so the guard also keeps a list."""
+    yield
+    refused = connection_guard.REFUSED.copy()
+    connection_guard.REFUSED.clear()
+    assert not refused
+
+
+@pytest.fixture
+def hub():
+    yield HUB
+    HUB.refuse_commits = False
+
+
+@pytest.fixture(scope="session")
+def task(tmp_path_factory):
+    """A folder with three splits of a small task that only the sentences can solve, and a KB for it."""
+    folder, facts = tmp_path_factory.mktemp("task"), set()
+    for split, first, count in (("train", 0, 160), ("validation", 160, 40), ("test", 200, 40)):
+        rows = task_rows(first, count)
+        write_jsonl(folder / f"{split}.jsonl", rows)
+        facts |= {f"{row['h']['id']}\t{row['relation']}\t{row['t']['id']}\n" for row in rows if row["relation"] != "NA"}
+    (folder / "kb.tsv").write_text("".join(sorted(facts)))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    return write_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def tiny(task, encoder):
+    """The settings that make a recipe small."""
+
+    def settings(recipe):
+        inputs = {"encoder": encoder} if "encoder" in TINY[recipe] else {}
+        return {**TINY[recipe], **inputs, **({"kb": task / "kb.tsv"} if recipe == "vae-kb" else {})}
+
+    return settings
+
+
+@pytest.fixture(scope="session")
+def trained(task, tiny, tmp_path_factory):
+    """The folder of a recipe's tiny model. Each is trained once."""
+    root = tmp_path_factory.mktemp("models")
+
+    def folder(recipe):
+        if not (root / recipe).exists():
+            hf_dsre.train(recipe, task, root / recipe, **tiny(recipe))
+        return root / recipe
+
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process. Gives its output, or with `fails` its error message."""
+
+    def run(*arguments, fails=False):
+        capsys.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        output, run.messages = capsys.readouterr()
+        assert bool(status) == fails, run.messages
+        if fails:
+            message = run.messages[run.messages.index("error:") :]
+            assert len(message.splitlines()) <= 2
+            return message
+        return output
+
+    return run

@@ -1,0 +1,106 @@
+"""What a release stored must open in every later one. tests/stored has an example of each format version."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from support import BAG, scores_of
+from transformers import AutoModel, AutoProcessor, pipeline
+
+import hf_dsre
+from hf_dsre.kb import KbEmbeddings, embeddings
+
+STORED = Path(__file__).parents[1] / "stored" / "v1"
+RHIA = Path(__file__).parents[1] / "conformance" / "rhia"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("model_type", hf_dsre.MODEL_CLASSES)
+def test_stored_checkpoints_give_their_scores(model_type):
+    prediction = pipeline("relation-extraction", model=str(STORED / model_type))(BAG, top_k=None)
+    assert scores_of(prediction) == pytest.approx(EXPECTED[model_type], abs=1e-5)
+
+
+def test_stored_bags_and_embeddings_open_whole():
+    assert list(hf_dsre.load_bags(STORED / "bags")["train"]) == EXPECTED["bags"]
+    assert hf_dsre.inspect(STORED / "bags")["relations"] == EXPECTED["relations"]
+    kb = KbEmbeddings.load(STORED / "kb")
+    assert dict(zip(kb.entities, kb.entity_vectors.tolist(), strict=True)) == EXPECTED["kb"]
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(STORED, tmp_path / "stored")
+
+
+def test_newer_versions_are_refused(stored, monkeypatch):
+    config = stored / "rhia_eop" / "config.json"
+    config.write_text(json.dumps({**json.loads(config.read_text()), "format_version": 2}))
+    table = pq.read_table(stored / "bags" / "train.parquet")
+    pq.write_table(
+        table.replace_schema_metadata({"hf_dsre": '{"format_version": 2}'}), stored / "bags" / "train.parquet"
+    )
+    with monkeypatch.context() as patch:
+        kb = KbEmbeddings.load(stored / "kb")
+        patch.setattr(embeddings, "EMBEDDINGS_FORMAT", 2)
+        kb.save(stored / "kb")
+    for load, name in ((AutoModel.from_pretrained, "rhia_eop"), (hf_dsre.load_bags, "bags"), (KbEmbeddings.load, "kb")):
+        with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
+            load(stored / name)
+
+
+@pytest.mark.parametrize(
+    ("file", "load"),
+    [
+        ("rhia_eop/model.safetensors", AutoModel.from_pretrained),
+        ("rhia_eop/tokenizer.json", AutoProcessor.from_pretrained),
+        ("bags/train.parquet", hf_dsre.load_bags),
+        ("kb/kb_embeddings.safetensors", KbEmbeddings.load),
+    ],
+)
+def test_truncated_files_are_refused(stored, file, load):
+    path = stored / file
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(ValueError, match="truncated"):
+        load(path.parent)
+
+
+def test_missing_weights_are_an_error_and_never_random(stored, task, cli):
+    path = stored / "vae_kb" / "model.safetensors"
+    save_file({name: weight for name, weight in load_file(path).items() if name != "to_mean.bias"}, path)
+    assert "lacks the weights to_mean.bias" in cli("predict", path.parent, task, fails=True)
+    path.unlink()
+    assert "model.safetensors" in cli("predict", path.parent, task, fails=True)
+
+
+def test_predict_on_a_converted_checkpoint_gives_the_authors_scores(cli, tmp_path):
+    torch.save({"state_dict": load_file(RHIA / "rhia_eop.safetensors")}, tmp_path / "model.pth.tar")
+    cli("convert", RHIA, "--checkpoint", tmp_path / "model.pth.tar", "--output-dir", tmp_path / "model")
+    lines = map(json.loads, cli("predict", tmp_path / "model", RHIA / "test.txt", "--top-k", "all").splitlines())
+    predicted = {(line["head_id"], line["tail_id"]): scores_of(line["relations"]) for line in lines}
+    relations = (RHIA / "relation2id.txt").read_text().split()[1::2]
+    for bag in json.loads((RHIA / "rhia_eop.expected.json").read_text())["bags"]:
+        expected = dict(zip(relations, torch.tensor(bag["logits"]).softmax(0).tolist(), strict=True))
+        assert predicted[bag["head"], bag["tail"]] == pytest.approx(expected, abs=1e-4)
+
+
+def test_convert_gives_a_repeated_word_the_row_of_the_next_new_word(tmp_path):
+    folder = shutil.copytree(RHIA, tmp_path / "data")
+    (folder / "vec.txt").write_text((RHIA / "vec.txt").read_text().replace("\nback ", "\nAN "))
+    hf_dsre.convert(folder, RHIA / "rhia_eop.safetensors", tmp_path / "model")
+    table = AutoModel.from_pretrained(tmp_path / "model").encoder.embedding.words.weight
+    ids = AutoProcessor.from_pretrained(tmp_path / "model").tokenizer.convert_tokens_to_ids(["an", "born", "<unk>"])
+    assert torch.equal(
+        table[ids], load_file(RHIA / "rhia_eop.safetensors")["embedding.word_embedding.weight"][[7, 7, 54]]
+    )
+
+
+def test_convert_unpickles_nothing_but_tensors(cli, tmp_path):
+    torch.save({"state_dict": Path("not a tensor")}, tmp_path / "odd.pt")
+    assert "plain tensors" in cli(
+        "convert", RHIA, "--checkpoint", tmp_path / "odd.pt", "--output-dir", tmp_path, fails=True
+    )

@@ -1,0 +1,82 @@
+"""The packed operations, against the plain ways of computing the same."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
+
+from hf_dsre import VaeKbConfig
+from hf_dsre.models import word_loss
+from hf_dsre.models.batch import Sentences
+from hf_dsre.models.convolution import convolved_max
+from hf_dsre.models.embeddings import MAX_TRANSFORMER_PADDING
+from hf_dsre.models.encoders import BiLstmEncoder
+from hf_dsre.models.hierarchy import relation_chain
+from hf_dsre.models.padding import padded_groups
+
+
+def test_convolved_max_has_the_values_and_gradients_of_conv1d():
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, requires_grad=True) for shape in ((40, 5), (7, 5, 3), (7,))]
+    pieces = torch.tensor([0] * 9 + [6] * 2 + [1] + [3] * 12 + [6] + [4] * 13)  # 2 and 5 are empty; 6 is no piece
+    features = F.conv1d(inputs[0].T, *inputs[1:]).T
+    plain = torch.stack([F.pad(features[pieces == piece], (0, 0, 0, 1)).max(0).values for piece in range(6)])
+    packed, direction = convolved_max(*inputs, pieces, 6), torch.randn(6, 7)
+    torch.testing.assert_close(packed, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(result, inputs, direction) for result in (packed, plain)))
+
+
+def test_padded_lstm_has_the_values_and_gradients_of_a_packed_sequence():
+    torch.manual_seed(0)
+    encoder = BiLstmEncoder(VaeKbConfig(vocab_size=30, word_size=4, lstm_size=6)).eval()
+    lengths = torch.tensor([9, 3, 14, 4])
+    sentences = Sentences(torch.randint(1, 30, (30,)), lengths, torch.tensor([[[1, 2], [2, 3]]] * 4))
+    position_ids = (sentences.distances() + 51) * (sentences.positions > 0)[:, None]
+    tokens = torch.cat([encoder.words(sentences.input_ids), encoder.positions(position_ids).flatten(1)], 1)
+    outputs, (hidden, cell) = encoder.lstm(pack_sequence(tokens.split(lengths.tolist()), enforce_sorted=False))
+    outputs = pad_packed_sequence(outputs)[0].unflatten(2, (2, 6)).sum(2)
+    plain, padded = torch.cat([hidden.sum(0), cell.sum(0), outputs[1], outputs[2]], 1), encoder(sentences)
+    torch.testing.assert_close(padded, plain)
+    weights = list(encoder.parameters())
+    torch.testing.assert_close(*(torch.autograd.grad(result.square().sum(), weights) for result in (padded, plain)))
+
+
+@pytest.mark.parametrize("highest", [3, 40])
+def test_word_loss_has_the_values_and_gradients_of_torchs_adaptive_softmax(highest, monkeypatch):
+    monkeypatch.setattr(word_loss, "LOGITS_AT_ONCE", 64)
+    torch.manual_seed(0)
+    softmax, states = torch.nn.AdaptiveLogSoftmaxWithLoss(16, 40, [4, 12]), torch.randn(50, 16, requires_grad=True)
+    words, weights = torch.randint(highest, (50,)), torch.rand(50)
+    losses = word_loss.adaptive_word_loss(softmax, states, words, weights), -softmax(states, words).output @ weights
+    torch.testing.assert_close(*losses)
+    inputs = [states, *softmax.parameters()]
+    torch.testing.assert_close(*(torch.autograd.grad(3 * loss, inputs, materialize_grads=True) for loss in losses))
+
+
+@pytest.mark.parametrize("count", [1, 7, 100, 3000])
+def test_transformer_groups_hold_each_sentence_once_with_under_a_tenth_padding(count):
+    lengths = torch.randint(3, 120, (count,), generator=torch.Generator().manual_seed(count))
+    groups = list(padded_groups(lengths, MAX_TRANSFORMER_PADDING))
+    assert sorted(torch.cat([group.rows[group.real] for group in groups]).tolist()) == list(range(lengths.sum()))
+    assert lengths.sum() > 0.9 * sum(group.real.numel() for group in groups)
+
+
+@pytest.mark.parametrize(
+    ("name", "chain"),
+    [
+        ("/a/b/c", ["/a", "/a/b", "/a/b/c"]),
+        ("/a/b", ["/a", "/a/b", "/a/b"]),
+        ("/a/b/c/d", ["/a", "/a/b", "/a/b/c/d"]),
+        ("per:title", ["per", "per:title", "per:title"]),
+        ("works_for", ["works_for"] * 3),
+        ("N/A", ["N/A"] * 3),
+    ],
+)
+def test_each_name_gets_a_chain_of_the_configured_depth(name, chain):
+    assert relation_chain(name, 3, "N/A") == chain
+
+
+def test_a_users_hierarchy_replaces_the_names_and_may_have_no_cycle():
+    assert relation_chain("P19", 3, "NA", {"P19": "origin", "origin": "person"}) == ["person", "origin", "P19"]
+    with pytest.raises(ValueError, match="cycle"):
+        relation_chain("a", 3, "NA", {"a": "b", "b": "a"})

@@ -1,0 +1,89 @@
+"""A small task, and the settings that make each recipe small enough to learn it in seconds."""
+
+import json
+import random
+import subprocess
+import sys
+
+import torch
+from transformers import BertConfig, BertModel, BertTokenizer
+
+TEMPLATES = {
+    "/org/company/founders": ["{t} founded {h} long ago .", "{h} was founded by {t} ."],
+    "/org/company/place": ["{h} is based in {t} .", "in {t} , {h} is based today ."],
+    "/people/person/born": ["{h} was born near {t} .", "near {t} , {h} was born ."],
+    "NA": ["{h} and {t} are unrelated words .", "{t} and {h} are unrelated ."],
+}
+NAMES = [f"{start}{end}" for start in ("al", "bo", "cu", "di", "ek", "fa") for end in ("ma", "no", "pi", "ru", "se")]
+BAG = {"head": "Alma", "tail": "Bono", "sentences": ["Alma and Bono are unrelated.", "Bono founded Alma long ago."]}
+
+_PCNN = {"word_size": 8, "num_filters": 12, "batch_size": 16, "epochs": 12, "dropout": 0.1}
+_RHIA = {**_PCNN, "mlp_size": 16}
+_VAE = {"word_size": 16, "lstm_size": 16, "latent_size": 8, "relation_size": 8, "batch_size": 16, "epochs": 12}
+_VAE |= {"learning_rate": 0.02, "input_dropout": 0.1}
+_TRANSFORMER = {"encoder": None, "encoder_learning_rate": 3e-3, "batch_size": 16, "epochs": 12, "patience": None}
+TINY = {
+    "rhia-eop": _RHIA,
+    "cora": _RHIA,
+    "rhia-eop-bert": {**_RHIA, **_TRANSFORMER},
+    "pcnn-att": {**_PCNN, "learning_rate": 0.5},
+    "hnre": {**_PCNN, "learning_rate": 0.5},
+    "vae-baseline": _VAE,
+    "vae-normal": _VAE,
+    "vae-kb": {**_VAE, "kb_epochs": 5},
+    "pare": {**_TRANSFORMER, "learning_rate": 0.01, "max_length": 32, "passage_length": 64},
+    "fast": {**_RHIA, "learning_rate": 0.02},
+    "best": {**_TRANSFORMER, "mlp_size": 16, "learning_rate": 0.01},
+}
+ONE_OF_EACH_TYPE = ["rhia-eop", "vae-kb", "hnre", "pare", "fast"]
+
+
+def task_rows(first, count):
+    """OpenNRE rows for `count` of the pairs of NAMES. A pair's relation is random, so names tell nothing."""
+    pairs = [(head, tail) for head in NAMES for tail in NAMES if head < tail]
+    random.Random(0).shuffle(pairs)
+    rows = []
+    for number, (head, tail) in enumerate(pairs[first : first + count]):
+        relation = list(TEMPLATES)[number % len(TEMPLATES)]
+        for template in random.Random(number).sample(TEMPLATES[relation], 1 + number % 3 // 2):
+            text = template.format(h=head, t=tail)
+            entities = {
+                key: {"id": f"id:{name}", "name": name, "pos": [text.index(name), text.index(name) + len(name)]}
+                for key, name in (("h", head), ("t", tail))
+            }
+            rows.append({"text": text, "relation": relation, **entities})
+    return rows
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def write_encoder(folder):
+    """A two-layer BERT with random weights."""
+    words = {word for templates in TEMPLATES.values() for template in templates for word in template.split()}
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"[]{}", *sorted(words), *NAMES]
+    BertTokenizer({word: index for index, word in enumerate(vocabulary)}).save_pretrained(folder)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+    torch.manual_seed(0)
+    BertModel(BertConfig(vocab_size=len(vocabulary), **sizes)).save_pretrained(folder)
+    return folder
+
+
+def flags(settings):
+    return [part for name, value in settings.items() for part in (f"--{name.replace('_', '-')}", str(value))]
+
+
+def scores_of(prediction):
+    return {relation["label"]: relation["score"] for relation in prediction}
+
+
+def run_python(*arguments, **options):
+    """Run a new interpreter, and give its standard output."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert "Tests may not connect" not in done.stderr
+    return done.stdout

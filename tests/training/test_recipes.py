@@ -1,0 +1,154 @@
+import json
+import re
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+import torch
+from support import BAG, TINY, flags, task_rows, write_jsonl
+from transformers import AutoModel, AutoProcessor
+
+import hf_dsre
+from hf_dsre.training import reproduction
+from hf_dsre.training.recipe import load_recipe
+from hf_dsre.training.settings import KINDS, TrainingSettings
+from hf_dsre_cli.arguments import parse
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_every_flag_is_a_setting_and_every_training_setting_is_a_flag():
+    training = {field.name for field in fields(TrainingSettings)}
+    models = {field.name for model in hf_dsre.MODEL_CLASSES.values() for field in fields(model.config_class)}
+    assert training <= set(KINDS) <= training | models and not training & models
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["--help"], "extract"),
+        (["train", "--help"], "--learning-rate"),
+        (["train", "rhia", "--data", "d", "--output-dir", "o"], "Did you mean rhia-eop?"),
+        (["train", "fast", "--data", "d", "--output-dir", "o", "--learning-rat", "1"], "Did you mean --learning-rate?"),
+        (["train", "fast", "--data", "d", "--output-dir", "o", "--epochs", "many"], "expected a number"),
+        (["predict", "model"], "required: data"),
+    ],
+)
+def test_help_and_usage_errors_import_no_heavy_library(arguments, expected):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "hf_dsre_cli", *arguments], capture_output=True, text=True
+    )
+    assert expected in done.stdout + done.stderr and done.returncode == (0 if "--help" in arguments else 2)
+    assert not re.search(r"\| +(torch|transformers|numpy)$", done.stderr, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings", "cause"),
+    [
+        ("fast", {"epocs": 2}, "Did you mean epochs?"),
+        ("fast", {"dropout": 2}, "dropout is a number from 0 to 1"),
+        ("fast", {"epochs": 1.5}, "whole number"),
+        ("fast", {"cell": "cora"}, "has no setting cell"),
+        ("fast", {"log_with": "tensorbored"}, "tensorbored"),
+        ("vae-kb", {}, "pass --kb"),
+        ("vae-normal", {"compile": True}, "compile works for"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_the_data_is_read(recipe, settings, cause, tmp_path):
+    with pytest.raises(ValueError, match=cause):
+        hf_dsre.train(recipe, "no-such-data", tmp_path, **settings)
+
+
+def test_a_recipe_file_builds_on_a_base_and_flags_win(tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_bytes("\ufeffBase: vae-normal\r\nLearning-Rate: 1e-4\r\ndropout: 0.2\r\nepochs: 3\r\n".encode())
+    recipe = load_recipe(path, "wikidistant", epochs="7")
+    assert (recipe.training.learning_rate, recipe.training.epochs, recipe.published) == (1e-4, 7, {})
+    assert (recipe.model["dropout"], recipe.model["relation_size"], recipe.model["prior"]) == (0.2, 128, "normal")
+    for text, cause in (
+        ("base: fast\nepocs: 1", "Did you mean epochs"),
+        ("a: [", "line 1"),
+        ("base: mine.yaml", "own base"),
+    ):
+        path.write_text(text)
+        with pytest.raises(ValueError, match=f"mine.yaml: .*{cause}"):
+            load_recipe(path)
+
+
+@pytest.mark.parametrize("row", reproduction._ABLATIONS)
+def test_each_ablation_learns_and_differs_from_the_full_model(row, task, trained, tmp_path):
+    metrics = hf_dsre.train("rhia-eop", task, tmp_path, **TINY["rhia-eop"], **reproduction._ABLATIONS[row][0])
+    batch = AutoProcessor.from_pretrained(tmp_path)(BAG)
+    ablated, full = (AutoModel.from_pretrained(folder)(**batch) for folder in (tmp_path, trained("rhia-eop")))
+    assert metrics["test"]["average_precision"] > 0.9 and not torch.allclose(ablated.logits, full.logits)
+    assert (ablated.order_logits is None) == (row == "without-eop")
+    assert bool((ablated.attention == 0.5).all()) == (row == "without-attention-pooling")
+
+
+def test_a_hierarchy_file_gives_the_levels(task, tmp_path):
+    (tmp_path / "tree.tsv").write_text("/org/company/place\twhere\n/people/person/born\twhere\n")
+    hf_dsre.train(
+        "rhia-eop", task, tmp_path, **TINY["rhia-eop"], hierarchy=tmp_path / "tree.tsv", num_levels=2, max_steps=1
+    )
+    assert AutoModel.from_pretrained(tmp_path).config.hierarchy()[0][0] == ["NA", "/org/company/founders", "where"]
+
+
+@pytest.mark.parametrize("recipe", ["rhia-eop", "vae-normal"])
+def test_a_transformer_trains_under_both_papers_heads_and_is_saved_with_them(recipe, task, encoder, tmp_path):
+    settings = {**TINY[recipe], "encoder": encoder, "encoder_learning_rate": 3e-3, "epochs": 10, "patience": None}
+    metrics = hf_dsre.train(recipe, task, tmp_path, **settings, gradient_checkpointing=True)
+    assert metrics["test"]["average_precision"] > 0.9
+    assert len(AutoProcessor.from_pretrained(tmp_path).marker_ids) == 4
+    assert str(encoder) not in (tmp_path / "config.json").read_text()
+
+
+def test_the_papers_bert_recipe_has_no_markers_and_starts_from_the_pretrained_weights(task, tiny, encoder, tmp_path):
+    hf_dsre.train("rhia-eop-bert", task, tmp_path, **{**tiny("rhia-eop-bert"), "encoder_learning_rate": 0}, max_steps=1)
+    assert AutoProcessor.from_pretrained(tmp_path).marker_ids == []
+    ours = AutoModel.from_pretrained(tmp_path).encoder.embedding.transformer
+    torch.testing.assert_close(ours.encoder.state_dict(), AutoModel.from_pretrained(encoder).encoder.state_dict())
+
+
+def test_names_alone_cannot_solve_the_task(task, tmp_path):
+    assert hf_dsre.train("fast", task, tmp_path, **TINY["fast"], names_only=True)["test"]["average_precision"] < 0.6
+
+
+def test_reproduce_resumes_and_shows_published_figures_only_for_their_corpus(task, cli, tmp_path, monkeypatch):
+    command = [
+        "reproduce",
+        "rhia-eop",
+        "--rows",
+        "pcnn-att",
+        "without-eop",
+        "--seeds",
+        2,
+        "--max-steps",
+        2,
+        *flags({"num_filters": 4}),
+    ]
+    table = cli(*command, "--data", task, "--output-dir", tmp_path / "own")
+    results = [
+        json.loads(path.read_text())["test"]["max_f1"] for path in (tmp_path / "own").glob("pcnn-att/*/metrics.json")
+    ]
+    assert f"{sum(results) / 2:.3f} ± " in table and "No published figures" in table and "0.546" not in table
+    assert cli(*command, "--data", task, "--output-dir", tmp_path / "own") == table
+    assert cli.messages.count("already finished") == 4
+
+    monkeypatch.setenv("HF_DSRE_CACHE", str(tmp_path))
+    (corpus := tmp_path / "corpora" / "nyt10-570k").mkdir(parents=True)
+    write_jsonl(corpus / "train.txt", task_rows(0, 60)), write_jsonl(corpus / "test.txt", task_rows(60, 9))
+    (corpus / "relation2id.txt").write_text("NA 0\n/org/company/place 1\n")
+    table = cli(*command, "--seeds", 1, "--data", "nyt10-570k", "--output-dir", tmp_path / "named")
+    assert "published" in table and "0.546" in table.splitlines()[2]
+
+
+def test_every_command_in_the_docs_and_cards_parses():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("model_cards/*.md")]
+    commands = [
+        line for page in pages for line in re.findall(r"(?m)^hf-dsre ([^#>\n]+)", page.read_text().replace("\\\n", ""))
+    ]
+    assert len(commands) > 20
+    for command in commands:
+        assert parse(command.replace("my-recipe.yaml", "fast").split()).command
