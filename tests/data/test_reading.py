@@ -151,6 +151,7 @@ def test_spans_in_table_columns_are_used(file):
         (gzip.compress(LAYOUTS["opennre"].encode())[:-20], "truncated"),
         (LAYOUTS["opennre"][:-20], "line 3: cannot be parsed"),
         ("text,head,tail,relation\nOslo, Norway,Oslo,Norway,in\n", "line 2: 5 cells where 4"),
+        ("// exported today\n" + LAYOUTS["opennre"], "line 1: cannot be parsed as JSON"),
         ("", "is empty"),
         ("text,head,tail,relation\n", "no usable rows"),
         (json.dumps({**FLAT[0], "text": "Zürich Switzerland " * 6000}), "limit is 100,000"),

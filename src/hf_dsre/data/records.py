@@ -4,7 +4,7 @@ import ast
 import json
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -70,13 +70,19 @@ def read_records(path: Path, columns: Columns) -> Records:
     """The file's layout is told by its content."""
     if starts_with(path, PARQUET):
         return rename(_parquet_rows(path), columns, path)
+    if read_json := json_reader(path):
+        return rename(read_json(path), columns, path)
+    return _delimited_records(path, columns)
+
+
+def json_reader(path: Path) -> Callable[[Path], Iterator[tuple[int, Any]]] | None:
+    """The reader for this file, if it holds JSON objects."""
     with open_text(path) as file:
         opening = file.read(4096).lstrip()
     if re.match(r"\[\s*(\{|\]\s*$)", opening):
-        return rename(_json_array(path), columns, path)
-    if opening.startswith("{"):
-        return rename(_json_lines(path), columns, path)
-    return _delimited_records(path, columns)
+        return _json_array
+    # Objects under a title or a comment are still JSON, so that the stray line gets an error.
+    return _json_lines if re.match(r"""(.*\n\s*){0,2}\{\s*["'}]""", opening) else None
 
 
 def memory_records(table: Any, columns: Columns) -> Records:

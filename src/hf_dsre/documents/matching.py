@@ -39,7 +39,7 @@ class NameMatcher:
         self.needs_capital = ~np.frombuffer(bytes(lexicon.has_lower_case_form), bool)
         self.is_common = np.array([key.strip() in COMMON_WORDS for key in keys])
         # Nothing but punctuation, or one Latin letter or digit.
-        self.is_too_short = np.array([(len(key) < 4 and key.isascii()) or not any(map(str.isalnum, key)) for key in keys])
+        self.is_too_short = np.array([not any(map(str.isalnum, key)) or (len(key) < 4 and key < " ~") for key in keys])
 
     def find(self, text: str, sentence_ends: np.ndarray) -> Mentions:
         folded = fold_text(text)

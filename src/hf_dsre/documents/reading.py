@@ -9,8 +9,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..data.files import PARQUET, numbered_lines, open_text, starts_with
-from ..data.records import Columns, Records, find_header, memory_records, read_records, text_of
+from ..data.files import PARQUET, numbered_lines, starts_with
+from ..data.records import Columns, Records, find_header, json_reader, memory_records, read_records, text_of
 from ..data.sources import local_path
 
 logger = logging.getLogger(__name__)
@@ -71,11 +71,8 @@ def _folder_files(folder: Path, excluded: set[Path]) -> list[Path]:
 
 
 def _is_table(path: Path, layout: Columns) -> bool:
-    if starts_with(path, PARQUET) or _suffix(path) in _TABLE_SUFFIXES:
+    if starts_with(path, PARQUET) or _suffix(path) in _TABLE_SUFFIXES or json_reader(path):
         return True
-    with open_text(path) as file:
-        if re.match(r"\s*(\[\s*)?\{\s*[\"']", file.read(4096)):
-            return True
     lines = [line for _, line in islice(numbered_lines(path), 20) if line.strip()]
     header = find_header(path, layout)
     return bool(header and len(header[2]) > 1) or (len(lines) > 1 and all("\t" in line.strip() for line in lines))

@@ -9,7 +9,3 @@ class EvidencePoolingConfig(RelationConfig):
     dropout: float = 0.3
     mlp_size: int = 256
     max_support: int = 16  # more sentences than this add no confidence
-    pair_features: bool = False
-    prior_loss_weight: float = 0.0
-    hierarchy_loss_weight: float = 0.0
-    latent_size: int = 64

@@ -38,11 +38,7 @@ class Recipe:
 
     @property
     def uses_kb(self) -> bool:
-        return (
-            self.model_setting("prior") == "kb"
-            or self.training.require_prior
-            or bool(self.model_setting("prior_loss_weight"))
-        )
+        return self.model_setting("prior") == "kb" or self.training.require_prior
 
     def settings(self) -> dict[str, Any]:
         """All of them, with the defaults of those that nobody set."""

@@ -82,5 +82,3 @@ model:
   kl_anneal_rate: [number, "VAE: the steepness of that logistic curve"]
   passage_length: [count, "PARE: tokens in a transformer input"]
   max_support: [count, "fast and best: more sentences than this add no confidence"]
-  pair_features: [flag, trial]
-  prior_loss_weight: [number, "trial"]

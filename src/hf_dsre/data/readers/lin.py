@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ...models.mentions import Span
 from ..delimited import split_rows
-from ..files import PARQUET, numbered_lines, open_text, starts_with
-from ..records import find_header
+from ..files import PARQUET, numbered_lines, starts_with
+from ..records import find_header, json_reader
 from ..rows import Row
 from .layouts import COLUMNS
 
@@ -15,14 +15,11 @@ END = "###END###"
 
 
 def recognises(path: Path) -> bool:
-    if starts_with(path, PARQUET):
+    if starts_with(path, PARQUET) or json_reader(path):
         return False
-    with open_text(path) as file:
-        if file.read(4096).lstrip()[:1] in "{[":
-            return False
     lines = [line for _, line in islice(numbered_lines(path), 20) if line.strip()]
     has_layout = any(END in line for line in lines) or all(_six_fields(line.strip().split("\t")) for line in lines)
-    return has_layout and not find_header(path, COLUMNS)
+    return bool(lines) and has_layout and not find_header(path, COLUMNS)
 
 
 def _six_fields(cells: list[str]) -> bool:
