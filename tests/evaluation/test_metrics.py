@@ -4,7 +4,7 @@ import evaluate
 import numpy as np
 import pytest
 from sklearn import metrics as reference
-from support import task_rows, write_jsonl
+from support import TINY, task_rows, write_jsonl
 
 import hf_dsre
 from hf_dsre.evaluation import hub_metric
@@ -89,3 +89,9 @@ def test_the_sentence_protocol_keeps_one_two_or_all_of_larger_bags(trained, tmp_
     ]  # fmt: skip
     kept = hf_dsre.evaluate(trained("pcnn-att"), write_jsonl(tmp_path / "rows", rows + noise))["sentences_kept"]
     assert kept["one"]["p@100"] < kept["two"]["p@100"] < kept["all"]["p@100"] and kept["all"]["p@200"] is None
+
+
+def test_a_model_is_not_evaluated_on_the_part_of_a_file_that_it_trained_on(tmp_path):
+    path = write_jsonl(tmp_path / "rows", task_rows(0, 100))
+    reported = hf_dsre.train("fast", path, tmp_path / "model", **TINY["fast"], max_steps=3)["test"]
+    assert hf_dsre.evaluate(tmp_path / "model", path) == reported and reported["bags"] == 10

@@ -16,7 +16,7 @@ from hf_dsre.training.loop import TrainingLoop
 from hf_dsre.training.recipe import load_recipe
 from hf_dsre_cli.main import main
 
-NO_NOISE = {"dropout": 0, "input_dropout": 0, "name_dropout": 0}
+NO_NOISE = {"dropout": 0, "input_dropout": 0}
 
 
 def make_loop(recipe, data, **settings):

@@ -1,5 +1,6 @@
 """Evaluating saved models on labelled data."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from .processes import process_state
 from .protocols import LabelledSplit, evaluate_split
 from .report import report_section
 
+logger = logging.getLogger(__name__)
+
 
 def evaluate(
     model: PathLike | Sequence[PathLike],
@@ -22,7 +25,7 @@ def evaluate(
     overwrite: bool = False,
     **reading: Any,
 ) -> dict[str, Any]:
-    """The metrics of a model on a split, or on the whole of a single file. A list of models gives them by name.
+    """The metrics of a model on a split, or on a single file. A list of models gives them by name.
 
     Args:
         report: an HTML file to write, with curves, tables, calibration and the most confident mistakes.
@@ -33,12 +36,14 @@ def evaluate(
     bags.require_labels(split)
     if split == "validation" and not bags.undivided:
         bags = bags.with_held_out()
-    table = bags.split(split)
     names = [str(name) for name in model] if isinstance(model, list | tuple) else [str(model)]
+    models = {name: load_model(name) for name in names}
+    if bags.undivided and any(loaded.config.data_checksum == bags.checksum for loaded, _ in models.values()):
+        logger.info(f"The model was trained on {bags.name}, so only the {split} split of it is scored.")
+        bags = bags.with_held_out()
     results, sections = {}, []
-    for name in names:
-        loaded, processor = load_model(name)
-        labelled = LabelledSplit.of(table, processor, bags.name if bags.undivided else split)
+    for name, (loaded, processor) in models.items():
+        labelled = LabelledSplit.of(bags.split(split), processor, bags.name if bags.undivided else split)
         results[name], scores = evaluate_split(labelled, loaded, precision)
         if report:
             sections.append(report_section(name, loaded, labelled, scores, results[name]))

@@ -8,14 +8,14 @@ import torch.nn.functional as F
 from torch import Tensor
 from tqdm.auto import tqdm
 
-MIN_STEPS = 300
+DEFAULT_STEPS, MIN_EPOCHS, MAX_EPOCHS = 13_000, 30, 300
 _ENTITY_BLOCK = 16384
 
 
 @dataclass(frozen=True)
 class TransESettings:
     size: int = 64
-    epochs: int | None = None  # None: 30, but enough for a small KB to converge
+    epochs: int | None = None  # None: about DEFAULT_STEPS steps
     margin: float = 10.0
     negatives: int = 256
     batch_size: int = 1024
@@ -67,7 +67,7 @@ def train_transe(
     entities, relations = _Table(entity_count, settings, generator), _Table(relation_count, settings, generator)
     triples = torch.from_numpy(rows)
     steps_per_epoch = -(-len(triples) // settings.batch_size)
-    epochs = settings.epochs or max(30, -(-MIN_STEPS // steps_per_epoch))
+    epochs = settings.epochs or min(MAX_EPOCHS, max(MIN_EPOCHS, -(-DEFAULT_STEPS // steps_per_epoch)))
     with tqdm(desc="TransE", total=epochs * len(triples), unit=" triples", unit_scale=True, disable=None) as progress:
         for epoch in range(epochs):
             order = torch.randperm(len(triples), generator=generator, dtype=torch.int32)

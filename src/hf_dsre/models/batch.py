@@ -36,14 +36,6 @@ class Sentences:
         ids = self.input_ids.new_full((len(rows) + 2 * len(self),), pad_id).index_copy(0, rows, self.input_ids)
         return replace(self, input_ids=ids, lengths=self.lengths + 2, spans=self.spans + 1), rows
 
-    def without_names(self, hidden: Tensor, unk_id: int, pad_id: int) -> Self:
-        """Replace the mentions marked in `hidden` (sentences, 2) by unknown words."""
-        ids = self.input_ids.masked_fill(((self.distances() == 0) & hidden[self.index]).any(1), unk_id)
-        mentions = self.mention_ids
-        if mentions is not None:
-            mentions = mentions.masked_fill(hidden[..., None] & (mentions != pad_id), unk_id)
-        return replace(self, input_ids=ids, mention_ids=mentions)
-
     def split(self, max_tokens: int) -> Iterator[Self]:
         """Runs of consecutive sentences of about `max_tokens` each."""
         first = 0

@@ -19,6 +19,7 @@ class RelationConfig(PreTrainedConfig):
     format_version: int = CHECKPOINT_FORMAT
 
     na_label: str | None = None
+    data_checksum: str | None = None
     train_sentence_counts: dict[str, int] | None = None
     num_levels: int = 1
     parents: dict[str, str] | None = None  # a user's hierarchy; otherwise it comes from the names
@@ -43,7 +44,6 @@ class RelationConfig(PreTrainedConfig):
     num_filters: int = 230
     lstm_size: int = 256
     input_dropout: float = 0.0
-    name_dropout: float = 0.0
     dropout: float = 0.5
 
     def __post_init__(self, **kwargs: Any) -> None:

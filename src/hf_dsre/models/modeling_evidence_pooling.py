@@ -33,7 +33,7 @@ class EvidencePoolingModel(RelationPreTrainedModel):
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
         support = bags.sizes.clamp(max=self.config.max_support).log()[bags.index, None]
-        vectors = self.hidden(self.dropout(self.encode(sentences, bags)))
+        vectors = self.hidden(self.dropout(self.encode(sentences)))
         vectors = nn.functional.gelu(vectors + (SUPPORT_SCALE * support * self.support).to(vectors.dtype))
         attention = bags.softmax(self.queries(vectors))
         logits = bags.sum(attention * self.classifier(vectors)) + STARTING_LOGIT

@@ -29,7 +29,6 @@ class PareModel(RelationPreTrainedModel):
         self.post_init()
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
-        sentences = self.hide_names(sentences, bags)
         rows, passage_lengths = self._passages(sentences, bags)
         states = self.encoder.encode(sentences.input_ids[rows], passage_lengths)
         token_sentences = sentences.index[rows]

@@ -70,16 +70,8 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
         raise NotImplementedError
 
-    def hide_names(self, sentences: Sentences, bags: Bags) -> Sentences:
-        """In training, hide some entities throughout their bags, so that the model must read the sentences."""
-        if not (self.training and self.config.name_dropout):
-            return sentences
-        hidden = torch.rand(len(bags), 2, device=bags.index.device) < self.config.name_dropout
-        return sentences.without_names(hidden[bags.index], self.config.unk_token_id, self.config.pad_token_id)
-
-    def encode(self, sentences: Sentences, bags: Bags) -> Tensor:
+    def encode(self, sentences: Sentences) -> Tensor:
         """(sentences, encoder size). Outside training, in parts, so that a huge bag takes bounded memory."""
-        sentences = self.hide_names(sentences, bags)
         if self.training or len(sentences.input_ids) <= self.encoder.tokens_at_once:
             return self.encoder(sentences)
         return torch.cat([self.encoder(part) for part in sentences.split(self.encoder.tokens_at_once)])

@@ -86,7 +86,7 @@ class RhiaEopModel(RelationPreTrainedModel):
         self.post_init()
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
-        u = self.encode(sentences, bags)  # (sentences, size)
+        u = self.encode(sentences)  # (sentences, size)
         h = None if self.root_state is None else self.root_state[None]
         levels, level_logits = [], []
         for cell in self.cells:

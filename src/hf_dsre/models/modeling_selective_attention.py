@@ -32,7 +32,7 @@ class SelectiveAttentionModel(RelationPreTrainedModel):
         self.post_init()
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
-        vectors = self.encode(sentences, bags)
+        vectors = self.encode(sentences)
         levels = zip(self.queries, self.relation_nodes, strict=True)
         # (sentences, relations, levels)
         attention = torch.stack([bags.softmax(queries(vectors))[:, nodes] for queries, nodes in levels], 2)

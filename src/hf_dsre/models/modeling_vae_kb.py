@@ -51,7 +51,7 @@ class VaeKbModel(RelationPreTrainedModel):
         return self.encoder.words if self.decoder_words is None else self.decoder_words
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
-        states, mentions = self.encode(sentences, bags).chunk(2, 1)  # [h; c] and [head; tail]
+        states, mentions = self.encode(sentences).chunk(2, 1)  # [h; c] and [head; tail]
         mean = None
         if self.variational:
             mean, log_variance = self.to_mean(states).float(), self.to_log_variance(states).float()

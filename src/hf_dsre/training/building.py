@@ -31,6 +31,7 @@ def build(recipe: Recipe, data: BagData) -> tuple[Any, RelationProcessor]:
         "id2label": dict(enumerate(data.relations)),
         "label2id": {name: index for index, name in enumerate(data.relations)},
         "na_label": data.na_label,
+        "data_checksum": data.checksum,
         "train_sentence_counts": dict(relation_counts(data.splits["train"])[1]),
     }
     if recipe.training.hierarchy:

@@ -61,7 +61,6 @@ model:
   lstm_size: [count, "width of the LSTMs"]
   input_dropout: [fraction, "dropout on token vectors"]
   dropout: [fraction, "dropout before the classifier"]
-  name_dropout: [fraction, "how often training hides an entity's name throughout its bag"]
   num_levels: [count, "levels of the relation hierarchy"]
   mlp_size: [count, "width of the hidden layer"]
   cell: [[rhi, cora], "RHIA-EOP: the cell of each level"]
