@@ -15,7 +15,8 @@ from . import display
 
 def run(command: str, options: dict[str, Any]) -> None:
     transformers_logging.set_verbosity_error()
-    transformers_logging.disable_progress_bar()
+    if not sys.stderr.isatty():
+        transformers_logging.disable_progress_bar()
     as_json = options.pop("as_json", False)
     result = globals()[command.replace("-", "_")](**options)
     if result and process_state().is_main_process:

@@ -75,7 +75,9 @@ def staged_folder(folder: Path, last: str | None = None) -> Iterator[Path]:
     try:
         yield staging
         files = sorted(staging.iterdir(), key=lambda file: file.name == last)
+        (probe := staging / ".mode").touch()
         for file in files:
+            file.chmod(probe.stat().st_mode)  # safetensors would keep its files from other users
             with file.open("rb+") as handle:
                 os.fsync(handle.fileno())
         for file in files:

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from transformers.utils import logging
+
 from ..data.files import staged_folder
 from ..models.sharing import WEIGHTS
 
@@ -21,8 +23,18 @@ def explained_write_errors(folder: Path) -> Iterator[None]:
         raise OSError(f"Could not write to {folder} ({cause}). What was there is unchanged.") from error
 
 
+@contextmanager
+def _without_progress_bars() -> Iterator[None]:
+    was_enabled = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            logging.enable_progress_bar()
+
+
 def save_model(model: Any, processor: Any, folder: Path) -> None:
-    with explained_write_errors(folder), staged_folder(folder, last=WEIGHTS) as staging:
+    with explained_write_errors(folder), staged_folder(folder, last=WEIGHTS) as staging, _without_progress_bars():
         model.save_pretrained(staging)
         processor.save_pretrained(staging)
-        (staging / WEIGHTS).chmod((staging / "config.json").stat().st_mode)  # safetensors writes it private

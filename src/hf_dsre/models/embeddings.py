@@ -90,14 +90,14 @@ class TransformerEmbedding(nn.Module):
         self.transformer = AutoModel.from_config(AutoConfig.for_model(**config.transformer_config))
         if hasattr(self.transformer, "pooler"):
             self.transformer.pooler = None
-        self.pad_id = config.pad_token_id
         self.size = self.transformer.config.hidden_size
 
     def encode(self, input_ids: Tensor, lengths: Tensor) -> Tensor:
+        # One look-up for all groups, because each makes a gradient the size of the whole vocabulary.
+        tokens = self.transformer.get_input_embeddings()(input_ids)
         states, rows = [], []
         for group in padded_groups(lengths, MAX_TRANSFORMER_PADDING):
-            ids = input_ids[group.rows].masked_fill(~group.real, self.pad_id)
-            output = self.transformer(input_ids=ids, attention_mask=group.real.long())
+            output = self.transformer(inputs_embeds=F.embedding(group.rows, tokens), attention_mask=group.real.long())
             states.append(output.last_hidden_state[group.real])
             rows.append(group.rows[group.real])
         return in_order(states, rows)
