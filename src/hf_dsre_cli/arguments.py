@@ -126,7 +126,12 @@ def _add_data_commands(command: Any) -> None:
     parser.add_argument("--data", required=True, help=_DATA)
     _add_output(parser)
     _add_reading(parser)
-    for name, default in {"size": 64, "epochs": "30 to 300, more for a smaller KB", "negatives": 256, "batch-size": 1024}.items():
+    for name, default in {
+        "size": 64,
+        "epochs": "30 to 300, more for a smaller KB",
+        "negatives": 256,
+        "batch-size": 1024,
+    }.items():
         parser.add_argument(f"--{name}", type=_count, metavar="N", help=f"default: {default}")
     for name, default_number in {"margin": 10.0, "learning-rate": 0.1, "seed": 0}.items():
         parser.add_argument(f"--{name}", type=type(default_number), metavar="N", help=f"default: {default_number}")

@@ -18,8 +18,10 @@ import hf_dsre
 from hf_dsre.data import read_bags
 from hf_dsre.data.bag_table import is_na, pair_fold, pairs
 from hf_dsre.documents import reading
+from hf_dsre.documents.folding import fold_names
 from hf_dsre.documents.lexicon import Lexicon
 from hf_dsre.documents.matching import NameMatcher
+from hf_dsre.documents.recognition import whole_names
 from hf_dsre.documents.sentences import sentence_ends
 from hf_dsre.kb import read_triples
 from hf_dsre.training.run import _Run
@@ -27,7 +29,7 @@ from hf_dsre.training.run import _Run
 
 def mentions(text, *names):
     lexicon = Lexicon(None, None)
-    for name, key in zip(names, hf_dsre.documents.folding.fold_names(list(names)), strict=True):
+    for name, key in zip(names, fold_names(list(names)), strict=True):
         lexicon.add(name, name, key)
     found = NameMatcher(lexicon).find(text, np.array(sentence_ends(text)))
     return [text[start:end] for start, end in zip(found.starts, found.ends, strict=True)]
@@ -247,6 +249,12 @@ def test_a_tagger_finds_mentions_that_no_names_file_has(trained, encoder, corpus
     }
 
 
+def test_a_taggers_pieces_of_one_name_are_joined():
+    pieces = [("LOC", 0, 4), ("LOC", 5, 9), ("LOC", 11, 15), ("PER", 16, 17)]
+    entities = [dict(zip(("entity_group", "start", "end"), piece, strict=True)) for piece in pieces]
+    assert whole_names("Oslo Area, Lima C", entities) == [(0, 9), (11, 15)]
+
+
 def test_each_na_pair_is_scored_by_the_model_that_did_not_train_on_it(align, hub, tmp_path, monkeypatch):
     rows = task_rows(0, 120)
     documents = [row["text"] for row in rows]
@@ -276,7 +284,5 @@ def test_each_na_pair_is_scored_by_the_model_that_did_not_train_on_it(align, hub
 
 
 def test_a_pairs_fold_is_fixed_because_stored_models_rely_on_it():
-    assert [pair_fold("a", other) for other in "bcdefghi"] == [pair_fold(other, "a") for other in "bcdefghi"] == FOLDS
-
-
-FOLDS = [0, 1, 1, 0, 1, 0, 1, 0]
+    assert [pair_fold("a", other) for other in "bcdefghi"] == [0, 1, 1, 0, 1, 0, 1, 0]
+    assert all(pair_fold("a", other) == pair_fold(other, "a") for other in "bcdefghi")

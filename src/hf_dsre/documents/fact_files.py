@@ -11,8 +11,7 @@ from typing import IO
 import orjson
 
 from ..data.files import PathLike, refuse_overwrite, staged_file
-from ..evaluation.pages import os
-import render
+from ..evaluation.pages import render
 from ..evaluation.processes import process_state
 from ..kb import ntriples
 from .extraction import Fact

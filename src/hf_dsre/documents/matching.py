@@ -18,6 +18,11 @@ COMMON_WORDS = frozenset(
 )
 
 
+def can_be_name(text: str) -> bool:
+    """Not if it is only punctuation, or one Latin letter or digit."""
+    return any(map(str.isalnum, text)) and not (len(text) == 1 and text.isascii())
+
+
 @dataclass
 class Mentions:
     names: np.ndarray
@@ -38,14 +43,13 @@ class NameMatcher:
         self.automaton = ahocorasick_rs.AhoCorasick(keys, store_patterns=False, implementation=kind)
         self.needs_capital = ~np.frombuffer(bytes(lexicon.has_lower_case_form), bool)
         self.is_common = np.array([key.strip() in COMMON_WORDS for key in keys])
-        # Nothing but punctuation, or one Latin letter or digit.
-        self.is_too_short = np.array([not any(map(str.isalnum, key)) or (len(key) < 4 and key < " ~") for key in keys])
+        self.can_be_name = np.array([can_be_name(key.strip()) for key in keys])
 
     def find(self, text: str, sentence_ends: np.ndarray) -> Mentions:
         folded = fold_text(text)
         hits = self.automaton.find_matches_as_indexes(folded.text, overlapping=True)
         names, starts, ends = np.fromiter(chain.from_iterable(hits), np.int64, 3 * len(hits)).reshape(-1, 3).T
-        usable = ~self.is_too_short[names]
+        usable = self.can_be_name[names]
         names = names[usable]
         first = np.searchsorted(folded.word_places, starts[usable])
         last = np.searchsorted(folded.word_places, ends[usable] - 1) - 1

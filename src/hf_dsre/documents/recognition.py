@@ -8,7 +8,20 @@ from transformers import pipeline
 from ..evaluation.processes import map_shared, process_state
 from .folding import fold_names
 from .lexicon import Lexicon
-from .matching import Mentions
+from .matching import Mentions, can_be_name
+
+
+def whole_names(sentence: str, entities: list[dict[str, Any]]) -> list[tuple[int, int]]:
+    """Taggers often cut a long name up. Join the neighbours of one type, and drop what is left of stray pieces."""
+    spans: list[tuple[int, int]] = []
+    previous_type = None
+    for entity in entities:
+        start = entity["start"]
+        if entity["entity_group"] == previous_type and not sentence[spans[-1][1] : start].strip():
+            start = spans.pop()[0]
+        spans.append((start, entity["end"]))
+        previous_type = entity["entity_group"]
+    return [(start, end) for start, end in spans if can_be_name(sentence[start:end])]
 
 
 class EntityRecogniser:
@@ -31,11 +44,10 @@ class EntityRecogniser:
 
         tagged = map_shared(tag, np.array([len(sentence) for _, sentence in sentences])) if sentences else []
         spans = sorted(
-            (offset + found["start"], offset + found["end"])
-            for (offset, _), entities in zip(sentences, tagged, strict=True)
-            for found in entities
+            (offset + start, offset + end)
+            for (offset, sentence), entities in zip(sentences, tagged, strict=True)
+            for start, end in whole_names(sentence, entities)
         )
-        spans = [(start, end) for start, end in spans if any(map(str.isalnum, text[start:end]))]
         written = [" ".join(text[start:end].split()) for start, end in spans]
         names = [
             self.lexicon.names[key] if key in self.lexicon.names else self.lexicon.add(name, name, key)

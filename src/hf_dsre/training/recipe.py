@@ -42,7 +42,9 @@ class Recipe:
 
     def settings(self) -> dict[str, Any]:
         """All of them, with the defaults of those that nobody set."""
-        model = {field.name: self.model_setting(field.name) for field in fields(self.config_class) if field.name in KINDS}
+        model = {
+            field.name: self.model_setting(field.name) for field in fields(self.config_class) if field.name in KINDS
+        }
         return {"model": self.model_type, **asdict(self.training), **model}
 
 
