@@ -30,11 +30,13 @@ class Sentences:
         spans, positions = self.spans.index_select(0, self.index), self.positions[:, None]
         return positions - positions.clamp(spans[..., 0], spans[..., 1] - 1)
 
-    def framed(self, pad_id: int) -> tuple[Self, Tensor]:
-        """These sentences with a padding token before and after each, and the rows of the original tokens."""
+    def framed(self, pad_id: int, spare: int) -> tuple[Self, Tensor]:
+        """These sentences with a padding token around each and `spare` more at the end, and their tokens' rows."""
         rows = torch.arange(len(self.input_ids), device=self.index.device) + 2 * self.index + 1
-        ids = self.input_ids.new_full((len(rows) + 2 * len(self),), pad_id).index_copy(0, rows, self.input_ids)
-        return replace(self, input_ids=ids, lengths=self.lengths + 2, spans=self.spans + 1), rows
+        ids = self.input_ids.new_full((len(rows) + 2 * len(self) + spare,), pad_id).index_copy(0, rows, self.input_ids)
+        lengths = self.lengths + 2
+        lengths[-1] += spare
+        return replace(self, input_ids=ids, lengths=lengths, spans=self.spans + 1), rows
 
     def split(self, max_tokens: int) -> Iterator[Self]:
         """Runs of consecutive sentences of about `max_tokens` each."""

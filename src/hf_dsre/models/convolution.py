@@ -9,44 +9,50 @@ from torch import Tensor
 from .segments import segment_max
 
 
+def _dense_gradients(tokens: Tensor, taps: Tensor, wins: Tensor, pieces: Tensor, gradient: Tensor) -> Any:
+    """By matrix products, which bf16 hardware makes cheaper than any look-up. Windows that tie share the gradient."""
+    ties = torch.zeros_like(gradient, dtype=wins.dtype).scatter_add_(0, pieces[:, None].expand_as(wins), wins)
+    features = (gradient / ties.clamp_(min=1)).to(wins.dtype).index_select(0, pieces).mul_(wins)
+    token_gradient = torch.zeros_like(tokens)
+    for tap in range(3):
+        token_gradient[tap : tap + len(wins)].addmm_(features, taps[tap].T)
+    return token_gradient, torch.stack([(tokens[tap : tap + len(wins)].T @ features).T for tap in range(3)], 2)
+
+
+def _sparse_gradients(tokens: Tensor, taps: Tensor, wins: Tensor, pieces: Tensor, gradient: Tensor) -> Any:
+    """By summing the winning windows alone, which are one in fifteen. Of windows that tie, the last wins."""
+    numbers = torch.arange(len(wins), dtype=torch.float)[:, None]  # exact up to 16 million
+    winners = segment_max(wins * numbers, pieces, len(gradient), floor=0).int()
+    starts, by_filter = winners.T.contiguous(), {"per_sample_weights": gradient.T.contiguous(), "mode": "sum"}
+    weight_gradient = torch.stack([F.embedding_bag(starts, tokens[tap:], **by_filter) for tap in range(3)], 2)
+
+    windows, order = winners.flatten().sort(stable=True)
+    firsts = torch.searchsorted(windows, torch.arange(len(wins), dtype=windows.dtype))
+    by_window = {"offsets": firsts, "per_sample_weights": gradient.flatten()[order], "mode": "sum"}
+    token_gradient, filters = torch.zeros_like(tokens), order % wins.shape[1]
+    for tap in range(3):
+        token_gradient[tap : tap + len(wins)] += F.embedding_bag(filters, taps[tap].T.contiguous(), **by_window)
+    return token_gradient, weight_gradient
+
+
 class _ConvolvedMax(torch.autograd.Function):
-    """Only the winning window of each piece and filter has a gradient: one in fifteen.
-
-    So the backward pass sums those windows, and does not multiply matrices that are nearly all zeros.
-    """
-
     @staticmethod
     def forward(ctx: Any, tokens: Tensor, weight: Tensor, bias: Tensor, pieces: Tensor, count: int) -> Tensor:
         # Three products on shifted views convolve every sentence at once, with no copy of the input.
-        left, centre, right = weight.permute(2, 1, 0).contiguous().to(tokens.dtype)
-        features = (tokens[1:-1] @ centre).addmm_(tokens[:-2], left).addmm_(tokens[2:], right)
+        taps = weight.permute(2, 1, 0).contiguous().to(tokens.dtype)
+        features = (tokens[1:-1] @ taps[1]).addmm_(tokens[:-2], taps[0]).addmm_(tokens[2:], taps[2])
         largest = segment_max(features, pieces, count + 1, floor=-torch.inf)
         pooled = (largest[:count] + bias).clamp_(min=0)
         if any(ctx.needs_input_grad):
-            # The last window that reaches the maximum wins. Window numbers are exact in fp32 up to 16 million.
-            windows = torch.arange(len(features), device=features.device, dtype=torch.float)[:, None]
-            reaches = features.sub_(largest.index_select(0, pieces)).sign_().float().add_(1)
-            winners = segment_max(reaches.mul_(windows), pieces, count + 1, floor=0)[:count]
-            ctx.save_for_backward(tokens, weight, pooled, winners.nan_to_num_(0).int())
+            ctx.save_for_backward(tokens, taps, features.eq_(largest.index_select(0, pieces)), pieces, pooled)
         return pooled
 
     @staticmethod
     def backward(ctx: Any, pooled_gradient: Tensor) -> Any:
-        tokens, weight, pooled, winners = ctx.saved_tensors
-        gradient = (pooled_gradient * (pooled > 0)).float()  # (pieces, filters)
-        filters, size, _ = weight.shape
-
-        by_filter, inputs = {"per_sample_weights": gradient.T.contiguous(), "mode": "sum"}, tokens.float()
-        starts = winners.T.contiguous()
-        weight_gradient = torch.stack([F.embedding_bag(starts, inputs[tap:], **by_filter) for tap in range(3)], 2)
-
-        windows, order = winners.flatten().sort(stable=True)
-        firsts = torch.searchsorted(windows, torch.arange(len(tokens) - 2, device=windows.device, dtype=windows.dtype))
-        by_window = {"offsets": firsts, "per_sample_weights": gradient.flatten()[order], "mode": "sum"}
-        token_gradient, winning_filters = inputs.new_zeros(len(tokens), size), order % filters
-        for tap, tap_weight in enumerate(weight.float().permute(2, 0, 1).contiguous()):
-            token_gradient[tap : tap + len(firsts)] += F.embedding_bag(winning_filters, tap_weight, **by_window)
-        return token_gradient, weight_gradient, gradient.sum(0), None, None
+        tokens, taps, wins, pieces, pooled = ctx.saved_tensors
+        gradient = F.pad(pooled_gradient * pooled.sign(), (0, 0, 0, 1))  # (pieces and the rest, filters)
+        gradients = _sparse_gradients if tokens.is_cpu and tokens.dtype == torch.float else _dense_gradients
+        return *gradients(tokens, taps, wins, pieces, gradient), gradient.sum(0), None, None
 
 
 def convolved_max(tokens: Tensor, weight: Tensor, bias: Any, pieces: Tensor, count: int) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from .batch import Sentences
 from .configuration_vae_kb import VaeKbConfig
 from .encoders import LSTM_PADDING, MIN_LSTM_GROUP
+from .layers import Dropout, Linear
 from .padding import padded_groups
 from .word_loss import adaptive_word_loss
 
@@ -15,8 +16,8 @@ class SentenceDecoder(nn.Module):
     def __init__(self, config: VaeKbConfig) -> None:
         super().__init__()
         self.config = config
-        self.first_state = nn.Linear(config.latent_size, config.lstm_size)
-        self.dropout = nn.Dropout(config.input_dropout)
+        self.first_state = Linear(config.latent_size, config.lstm_size)
+        self.dropout = Dropout(config.input_dropout)
         self.lstm = nn.LSTM(config.word_size + config.latent_size, config.lstm_size)
         cut = max(1, round(config.vocab_size / 15))
         self.softmax = nn.AdaptiveLogSoftmaxWithLoss(config.lstm_size, config.vocab_size, [cut, 3 * cut])

@@ -7,6 +7,7 @@ from transformers import AutoConfig, AutoModel
 
 from .batch import Sentences
 from .configuration_relation import RelationConfig
+from .layers import Linear, computed_dtype, linear, use_our_layers
 from .padding import in_order, padded_groups
 
 MAX_TRANSFORMER_PADDING = 0.08
@@ -35,7 +36,8 @@ class WordTable(nn.Embedding):
         # Overlapping mentions share one token, which is the mean of the two.
         shares = torch.where(rows[:, 0] == rows[:, 1], 0.5, 1.0).to(entities.dtype)[:, None, None]
         words = self(sentences.input_ids.index_fill(0, rows.flatten(), self.pad_id))
-        return words.index_add_(0, rows.flatten(), (entities * shares).flatten(0, 1)), entities
+        words.index_add_(0, rows.flatten(), (entities * shares).flatten(0, 1))
+        return words.to(computed_dtype(words)), entities.to(computed_dtype(words))
 
 
 class PositionEmbedding(nn.Module):
@@ -52,7 +54,7 @@ class PositionEmbedding(nn.Module):
     def with_positions(self, words: Tensor, sentences: Sentences) -> Tensor:
         head, tail = (sentences.distances().clamp(-self.max_distance, self.max_distance) + self.max_distance).T
         positions = self.head_positions.weight.index_select(0, head), self.tail_positions.weight.index_select(0, tail)
-        return torch.cat([words, *positions], 1)
+        return torch.cat([words, torch.cat(positions, 1).to(words.dtype)], 1)
 
     def forward(self, sentences: Sentences) -> Tensor:
         return self.with_positions(self.words.with_entities(sentences)[0], sentences)
@@ -64,9 +66,9 @@ class EntityAwareEmbedding(PositionEmbedding):
     def __init__(self, config: RelationConfig) -> None:
         super().__init__(config)
         self.smoothness = config.gate_smoothness
-        self.projection = nn.Linear(self.size, 3 * config.word_size)
+        self.projection = Linear(self.size, 3 * config.word_size)
         self.size = 3 * config.word_size
-        self.gate = nn.Linear(self.size, self.size)
+        self.gate = Linear(self.size, self.size)
 
     def forward(self, sentences: Sentences) -> Tensor:
         words, entities = self.words.with_entities(sentences)
@@ -74,7 +76,7 @@ class EntityAwareEmbedding(PositionEmbedding):
         # The authors' code divides by lambda where the paper multiplies.
         word_weight, pair_weight = (self.gate.weight / self.smoothness).tensor_split([words.shape[1]], 1)
         # The entities' share of the gate is the same for all words of a sentence.
-        pair_share = F.linear(pair, pair_weight, self.gate.bias).index_select(0, sentences.index)
+        pair_share = linear(pair, pair_weight, self.gate.bias).index_select(0, sentences.index)
         gate = torch.addmm(pair_share, words, word_weight.T).sigmoid_()
         entity_aware = torch.cat([words, pair.index_select(0, sentences.index)], 1)
         return blend(gate, entity_aware, self.projection(self.with_positions(words, sentences)).tanh_())
@@ -90,6 +92,7 @@ class TransformerEmbedding(nn.Module):
         self.transformer = AutoModel.from_config(AutoConfig.for_model(**config.transformer_config))
         if hasattr(self.transformer, "pooler"):
             self.transformer.pooler = None
+        use_our_layers(self.transformer)
         self.size = self.transformer.config.hidden_size
 
     def encode(self, input_ids: Tensor, lengths: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from .batch import Sentences
 from .configuration_relation import RelationConfig
 from .convolution import convolved_max
 from .embeddings import EntityAwareEmbedding, PositionEmbedding, TransformerEmbedding, WordTable
+from .layers import Dropout, computed_dtype, spare_rows
 from .padding import in_order, padded_groups
 from .segments import segment_sum
 
@@ -28,12 +29,13 @@ class PcnnEncoder(nn.Module):
         else:
             self.embedding = EntityAwareEmbedding(config) if config.entity_aware else PositionEmbedding(config)
         self.convolution = nn.Conv1d(self.embedding.size, config.num_filters, 3)
-        self.dropout = nn.Dropout(config.input_dropout)
+        self.dropout = Dropout(config.input_dropout)
         self.pad_id, self.max_length = config.pad_token_id, config.max_length
         self.size = 3 * config.num_filters
 
     def forward(self, sentences: Sentences) -> Tensor:
-        framed, rows = sentences.framed(self.pad_id)
+        spare = spare_rows(len(sentences.input_ids) + 2 * len(sentences), self.convolution.weight)
+        framed, rows = sentences.framed(self.pad_id, spare)
         tokens = self.dropout(self._embed(sentences, framed, rows))
         count = 3 * len(sentences)
         piece = 3 * sentences.index + (sentences.distances() > 0).sum(1)
@@ -48,9 +50,9 @@ class PcnnEncoder(nn.Module):
         else:
             # As in input padded to `max_length`: zeros before a sentence, and a padding token after a short one.
             visible = (framed.positions > 0) & (framed.positions <= self.max_length)
-            tokens = self.embedding(framed) * visible[:, None]
-        device = tokens.device.type
-        return tokens.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else tokens
+            tokens = self.embedding(framed)
+            tokens = tokens * visible[:, None].to(tokens.dtype)
+        return tokens.to(computed_dtype(tokens))
 
 
 class BiLstmEncoder(nn.Module):
@@ -63,7 +65,7 @@ class BiLstmEncoder(nn.Module):
         self.max_distance = config.max_distance
         self.words = WordTable(config)
         self.positions = nn.Embedding(2 * config.max_distance + 2, config.position_size, padding_idx=0)
-        self.dropout = nn.Dropout(config.input_dropout)
+        self.dropout = Dropout(config.input_dropout)
         self.lstm = nn.LSTM(config.word_size + 2 * config.position_size, config.lstm_size, bidirectional=True)
         self.size = 4 * config.lstm_size
 
@@ -75,6 +77,8 @@ class BiLstmEncoder(nn.Module):
         mention_shares = (distances == 0) / sentences.spans.diff()[sentences.index, :, 0]
 
         weights, width = self._weights_that_skip_padding(), self.lstm.hidden_size
+        # oneDNN's fast bf16 kernels need an even width.
+        tokens = F.pad(tokens.to(weights[0].dtype), (0, weights[0].shape[1] - 1 - tokens.shape[1]))
         summaries, places = [], []
         for group in padded_groups(sentences.lengths, LSTM_PADDING, MIN_LSTM_GROUP):
             inputs = torch.cat([F.embedding(group.rows.T, tokens), ~group.real.T[..., None]], 2)  # (time, group, in)
@@ -82,10 +86,12 @@ class BiLstmEncoder(nn.Module):
             outputs, hidden, cell = torch.lstm(
                 inputs, (zeros, zeros), weights, True, 1, 0.0, torch.is_grad_enabled(), True, False
             )
-            # One product picks the last word's output and the mean over each mention.
+            # The last word's output, and the mean over each mention.
             is_last = group.real & ~F.pad(group.real[:, 1:], (0, 1))
             picks = torch.cat([is_last[..., None], mention_shares[group.rows] * group.real[..., None]], 2)
-            picked = (picks.mT.to(outputs.dtype) @ outputs.transpose(0, 1)).unflatten(2, (2, width))
+            member, step, role = picks.nonzero().T
+            parts = outputs.flatten(0, 1).index_select(0, step * len(picks) + member) * picks[member, step, role, None]
+            picked = segment_sum(parts, 3 * member + role, 3 * len(picks)).view(-1, 3, 2, width).to(outputs.dtype)
             mentions = picked[:, 1:].sum(2).flatten(1)
             summaries.append(torch.cat([picked[:, 0, 0] + hidden[1], cell.sum(0), mentions], 1))
             places.append(group.sequences)
@@ -97,11 +103,12 @@ class BiLstmEncoder(nn.Module):
         The cell state then crosses padding unchanged, so padded input gives exactly what a `PackedSequence`
         would, and on a CPU several times as fast.
         """
-        weights = list(self.lstm.parameters())
+        weights: list[Tensor] = list(self.lstm.parameters())
         column = weights[0].new_tensor([-1e4, 1e4, 0, 0]).repeat_interleave(self.lstm.hidden_size)[:, None]
+        unused = column.new_zeros(len(column), (self.lstm.input_size + 1) % 2)
         for input_weight in (0, 4):
-            weights[input_weight] = torch.cat([weights[input_weight], column], 1)  # type: ignore[call-overload]
-        return list(weights)
+            weights[input_weight] = torch.cat([weights[input_weight], unused, column], 1)
+        return [weight.to(computed_dtype(weight)) for weight in weights]
 
 
 class TransformerEncoder(nn.Module):

@@ -6,6 +6,7 @@ from torch import nn
 from .batch import Bags, Sentences
 from .configuration_evidence_pooling import EvidencePoolingConfig
 from .encoders import build_encoder
+from .layers import Dropout, Linear
 from .losses import binary_cross_entropy
 from .modeling_relation import RelationOutput, RelationPreTrainedModel
 
@@ -24,10 +25,10 @@ class EvidencePoolingModel(RelationPreTrainedModel):
     def __init__(self, config: EvidencePoolingConfig) -> None:
         super().__init__(config)
         self.encoder = build_encoder(config)
-        self.dropout = nn.Dropout(config.dropout)
-        self.hidden = nn.Linear(self.encoder.size, config.mlp_size)
-        self.queries = nn.Linear(config.mlp_size, config.num_labels, bias=False)
-        self.classifier = nn.Linear(config.mlp_size, config.num_labels)
+        self.dropout = Dropout(config.dropout)
+        self.hidden = Linear(self.encoder.size, config.mlp_size)
+        self.queries = Linear(config.mlp_size, config.num_labels, bias=False)
+        self.classifier = Linear(config.mlp_size, config.num_labels)
         self.support = nn.Parameter(torch.empty(config.mlp_size))
         self.post_init()
 

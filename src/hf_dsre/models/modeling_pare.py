@@ -1,11 +1,12 @@
 """PARE: a bag read as a passage, with one attention query for each relation (Rathore et al. 2022)."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from .batch import Bags, Sentences
 from .configuration_pare import PareConfig
 from .embeddings import TransformerEmbedding
+from .layers import Dropout, Linear
 from .losses import binary_cross_entropy
 from .modeling_relation import RelationOutput, RelationPreTrainedModel
 from .segments import segment_index, segment_softmax, segment_starts, segment_sum
@@ -23,9 +24,9 @@ class PareModel(RelationPreTrainedModel):
         if config.passage_length < config.max_length:
             raise ValueError("passage_length must be at least max_length.")
         self.encoder = TransformerEmbedding(config)
-        self.queries = nn.Linear(self.encoder.size, config.num_labels, bias=False)
-        self.dropout = nn.Dropout(config.dropout)
-        self.classifier = nn.Linear(self.encoder.size, config.num_labels)
+        self.queries = Linear(self.encoder.size, config.num_labels, bias=False)
+        self.dropout = Dropout(config.dropout)
+        self.classifier = Linear(self.encoder.size, config.num_labels)
         self.post_init()
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:

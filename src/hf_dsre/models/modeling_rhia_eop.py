@@ -4,13 +4,13 @@ Equation numbers are the paper's. Where the authors' code differs from them, thi
 """
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .batch import Bags, Sentences
 from .configuration_rhia_eop import RhiaEopConfig
 from .embeddings import blend
 from .encoders import build_encoder
+from .layers import Dropout, Linear, linear, spare_rows, with_rows
 from .losses import cross_entropy, label_shares, node_shares
 from .modeling_relation import RelationOutput, RelationPreTrainedModel
 
@@ -27,7 +27,7 @@ class Gate(nn.Module):
         self.bias = nn.Parameter(torch.empty(size))
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
-        return torch.addmm(F.linear(first, self.first_weight, self.bias), second, self.second_weight.T).sigmoid_()
+        return torch.addmm(linear(first, self.first_weight, self.bias), second, self.second_weight.T).sigmoid_()
 
 
 class HierarchyCell(nn.Module):
@@ -40,21 +40,24 @@ class HierarchyCell(nn.Module):
         self.context_gate = Gate(size) if config.cell == "rhi" and self.attends else None
         self.state_gate = Gate(size) if config.cell == "rhi" else None
         self.sentence_gate = Gate(size) if config.gating else None
-        self.expand = nn.Linear(size if config.gating else 2 * size, config.mlp_size, bias=False)
-        self.contract = nn.Linear(config.mlp_size, size, bias=False)
+        self.expand = Linear(size if config.gating else 2 * size, config.mlp_size, bias=False)
+        self.contract = Linear(config.mlp_size, size, bias=False)
         self.norm = nn.LayerNorm(size)
 
     def forward(self, u: Tensor, h: Tensor | None) -> tuple[Tensor, Tensor | None, Tensor]:
         """The augmented sentences, the next state, and the sentences' logits for this level's nodes."""
-        logits = u @ self.nodes.T
-        c = logits.softmax(1) @ self.nodes if self.attends else self.nodes.mean(0).expand_as(u)  # Eq. 5-6
+        logits = linear(u, self.nodes)
+        c = self._context(logits) if self.attends else self.nodes.mean(0).expand_as(u)  # Eq. 5-6
         if self.context_gate is not None and h is not None:
-            c = blend(self.context_gate(h, u), (h @ self.nodes.T).softmax(1) @ self.nodes, c)  # Eq. 7-10
+            c = blend(self.context_gate(h, u), self._context(linear(h, self.nodes)), c)  # Eq. 7-10
         mixed = torch.cat([u, c], 1) if self.sentence_gate is None else blend(self.sentence_gate(u, c), u, c)
         augmented = self.norm(u + self.contract(self.expand(mixed).relu_()))  # Eq. 11-13
         if self.state_gate is not None and h is not None:
             h = blend(self.state_gate(h, c), h, c)  # Eq. 14-15
         return augmented, h, logits
+
+    def _context(self, logits: Tensor) -> Tensor:
+        return linear(logits.softmax(1), self.nodes.T)
 
 
 class RhiaEopModel(RelationPreTrainedModel):
@@ -79,26 +82,28 @@ class RhiaEopModel(RelationPreTrainedModel):
         self.root_state = nn.Parameter(torch.empty(size)) if config.cell == "rhi" else None
         self.cells = nn.ModuleList(HierarchyCell(config, size, len(level)) for level in nodes)
         attention_size = 2 * size if config.cell == "rhi" else augmented_size
-        self.bag_attention = nn.Linear(attention_size, 1, bias=False) if config.attention_pooling else None
-        self.dropout = nn.Dropout(config.dropout)
-        self.classifier = nn.Linear(augmented_size, config.num_labels)
-        self.order_classifier = nn.Linear(augmented_size, 2) if config.order_loss_weight else None
+        self.bag_attention = Linear(attention_size, 1, bias=False) if config.attention_pooling else None
+        self.dropout = Dropout(config.dropout)
+        self.classifier = Linear(augmented_size, config.num_labels)
+        self.order_classifier = Linear(augmented_size, 2) if config.order_loss_weight else None
         self.post_init()
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
         u = self.encode(sentences)  # (sentences, size)
+        u, count = with_rows(u, spare_rows(len(u), self.classifier.weight)), len(u)
         h = None if self.root_state is None else self.root_state[None]
         levels, level_logits = [], []
         for cell in self.cells:
             level, h, logits = cell(u, h)
             levels.append(level)
-            level_logits.append(logits)
-        augmented = torch.cat(levels, 1)  # Eq. 16
+            level_logits.append(logits[:count])
+        augmented = torch.cat(levels, 1)[:count]  # Eq. 16
 
         if self.bag_attention is None:
-            weights = bags.softmax(torch.zeros_like(u[:, :1]))
+            weights = bags.softmax(torch.zeros_like(augmented[:, :1]))
         else:
-            weights = bags.softmax(self.bag_attention(augmented if h is None else torch.cat([u, h], 1)))  # Eq. 17
+            keys = augmented if h is None else torch.cat([u, h], 1)[:count]
+            weights = bags.softmax(self.bag_attention(keys))  # Eq. 17
         logits = self.classifier(self.dropout(bags.sum(weights * augmented).to(augmented.dtype)))
         order_logits = None if self.order_classifier is None else self.order_classifier(augmented)
 

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from .batch import Bags, Sentences
 from .configuration_selective_attention import SelectiveAttentionConfig
 from .encoders import build_encoder
+from .layers import Dropout, Linear, linear
 from .losses import cross_entropy, label_shares
 from .modeling_relation import RelationOutput, RelationPreTrainedModel
 
@@ -26,9 +27,9 @@ class SelectiveAttentionModel(RelationPreTrainedModel):
         nodes, relation_nodes = config.hierarchy()
         self.register_buffer("relation_nodes", torch.tensor(relation_nodes))
         self.encoder = build_encoder(config)
-        self.queries = nn.ModuleList(nn.Linear(self.encoder.size, len(level), bias=False) for level in nodes)
-        self.dropout = nn.Dropout(config.dropout)
-        self.classifier = nn.Linear(config.num_levels * self.encoder.size, config.num_labels)
+        self.queries = nn.ModuleList(Linear(self.encoder.size, len(level), bias=False) for level in nodes)
+        self.dropout = Dropout(config.dropout)
+        self.classifier = Linear(config.num_levels * self.encoder.size, config.num_labels)
         self.post_init()
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
@@ -50,11 +51,12 @@ class SelectiveAttentionModel(RelationPreTrainedModel):
     def _own_query_logits(self, vectors: Tensor, attention: Tensor, bags: Bags) -> Tensor:
         count, relations, levels = attention.shape
         # The classifier is linear, so it can be applied before pooling. (sentences, levels, classes)
-        votes = (vectors @ self.classifier.weight.view(relations * levels, -1).T).view(count, relations, levels).mT
+        votes = linear(vectors, self.classifier.weight.view(relations * levels, -1)).view(count, relations, levels).mT
         classes = torch.arange(relations, device=vectors.device)
         log_odds = []
         for queries in classes.split(max(1, MAX_SCORES_AT_ONCE // (count * relations))):
-            logits = bags.sum(attention[:, queries] @ votes.float()) + self.classifier.bias  # (bags, queries, classes)
+            with torch.autocast(vectors.device.type, enabled=False):  # logits are (bags, queries, classes)
+                logits = bags.sum(attention[:, queries] @ votes.float()) + self.classifier.bias
             own = queries[:, None] == classes
             log_odds.append((logits * own).sum(2) - logits.masked_fill(own, -1e4).logsumexp(2))
         return torch.cat(log_odds, 1)

@@ -3,13 +3,14 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from .batch import Bags, Sentences
 from .configuration_vae_kb import VaeKbConfig
 from .decoder import SentenceDecoder
 from .embeddings import WordTable
 from .encoders import build_encoder
+from .layers import Dropout, Linear, linear
 from .losses import binary_cross_entropy
 from .modeling_relation import RelationOutput, RelationPreTrainedModel
 
@@ -35,14 +36,14 @@ class VaeKbModel(RelationPreTrainedModel):
         width = self.encoder.size // 4
         self.variational = config.prior != "none"
         if self.variational:
-            self.to_mean = nn.Linear(2 * width, config.latent_size)
-            self.to_log_variance = nn.Linear(2 * width, config.latent_size)
+            self.to_mean = Linear(2 * width, config.latent_size)
+            self.to_log_variance = Linear(2 * width, config.latent_size)
             self.decoder = SentenceDecoder(config)
             self.decoder_words = WordTable(config) if config.transformer_config else None
         code_size = config.latent_size if self.variational else width
-        self.reduction = nn.Linear(code_size + 2 * width, config.relation_size, bias=False)
-        self.dropout = nn.Dropout(config.dropout)
-        self.classifier = nn.Linear(config.relation_size, config.num_labels)
+        self.reduction = Linear(code_size + 2 * width, config.relation_size, bias=False)
+        self.dropout = Dropout(config.dropout)
+        self.classifier = Linear(config.relation_size, config.num_labels)
         self.post_init()
 
     @property
@@ -63,8 +64,8 @@ class VaeKbModel(RelationPreTrainedModel):
         # A relation's embedding is both its query and its row of the classifier. That row's product with the
         # pooled bag is the pooled product with each sentence, so no (bags, relations, size) tensor is needed.
         relations = self.classifier.weight
-        attention = bags.softmax(vectors @ relations.detach().T)
-        logits = bags.sum(attention * (self.dropout(vectors) @ relations.T)) + self.classifier.bias
+        attention = bags.softmax(linear(vectors, relations.detach()))
+        logits = bags.sum(attention * linear(self.dropout(vectors), relations)) + self.classifier.bias
         if bags.labels is None:
             return RelationOutput(logits=logits, attention=attention, latent_means=mean)
 
