@@ -6,22 +6,23 @@ import torch.nn.functional as F
 from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 
 from hf_dsre import VaeKbConfig
-from hf_dsre.models import word_loss
+from hf_dsre.models import convolution, layers, word_loss
 from hf_dsre.models.batch import Sentences
-from hf_dsre.models.convolution import convolved_max
 from hf_dsre.models.embeddings import MAX_TRANSFORMER_PADDING
 from hf_dsre.models.encoders import BiLstmEncoder
 from hf_dsre.models.hierarchy import relation_chain
 from hf_dsre.models.padding import padded_groups
 
 
-def test_convolved_max_has_the_values_and_gradients_of_conv1d():
+@pytest.mark.parametrize("gradients", [convolution._sparse_gradients, convolution._dense_gradients])
+def test_convolved_max_has_the_values_and_gradients_of_conv1d(gradients, monkeypatch):
+    monkeypatch.setattr(convolution, "_sparse_gradients", gradients)
     torch.manual_seed(0)
     inputs = [torch.randn(shape, requires_grad=True) for shape in ((40, 5), (7, 5, 3), (7,))]
     pieces = torch.tensor([0] * 9 + [6] * 2 + [1] + [3] * 12 + [6] + [4] * 13)  # 2 and 5 are empty; 6 is no piece
     features = F.conv1d(inputs[0].T, *inputs[1:]).T
     plain = torch.stack([F.pad(features[pieces == piece], (0, 0, 0, 1)).max(0).values for piece in range(6)])
-    packed, direction = convolved_max(*inputs, pieces, 6), torch.randn(6, 7)
+    packed, direction = convolution.convolved_max(*inputs, pieces, 6), torch.randn(6, 7)
     torch.testing.assert_close(packed, plain)
     torch.testing.assert_close(*(torch.autograd.grad(result, inputs, direction) for result in (packed, plain)))
 
@@ -51,6 +52,37 @@ def test_word_loss_has_the_values_and_gradients_of_torchs_adaptive_softmax(highe
     torch.testing.assert_close(*losses)
     inputs = [states, *softmax.parameters()]
     torch.testing.assert_close(*(torch.autograd.grad(3 * loss, inputs, materialize_grads=True) for loss in losses))
+
+
+@pytest.mark.parametrize("shape", [(3, 256), (7, 43, 256)])
+def test_linear_in_bf16_has_the_values_and_gradients_of_torchs(shape):
+    torch.manual_seed(0)
+    inputs = [torch.randn(size, requires_grad=True) for size in (shape, (512, 256), (512,))]
+    with torch.autocast("cpu", torch.bfloat16):
+        ours = layers.linear(*inputs)
+    plain = F.linear(*inputs)
+    assert ours.dtype == torch.bfloat16
+    direction = torch.randn_like(plain)
+    results = ([result.float(), *torch.autograd.grad(result, inputs, direction)] for result in (ours, plain))
+    for got, expected in zip(*results, strict=True):
+        assert got.shape == expected.shape and (got - expected).norm() < 0.01 * expected.norm()
+
+
+def test_bf16_rows_are_rounded_to_few_shapes_with_little_waste():
+    with torch.autocast("cpu", torch.bfloat16):
+        spare = {count: layers.spare_rows(count, torch.zeros(1)) for count in range(257, 4097)}
+    assert len({count + rows for count, rows in spare.items()}) == 32
+    assert all(rows < count / 8 for count, rows in spare.items())
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_dropout_drops_its_share_and_keeps_the_mean(share):
+    torch.manual_seed(0)
+    dropout, ones = layers.Dropout(share), torch.ones(100_001, 4)
+    dropped = dropout(ones)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / (1 - share)])
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([share] * 4, abs=0.005)
+    assert torch.equal(dropout.eval()(ones), ones)
 
 
 @pytest.mark.parametrize("count", [1, 7, 100, 3000])

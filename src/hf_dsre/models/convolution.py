@@ -10,9 +10,8 @@ from .segments import segment_max
 
 
 def _dense_gradients(tokens: Tensor, taps: Tensor, wins: Tensor, pieces: Tensor, gradient: Tensor) -> Any:
-    """By matrix products, which bf16 hardware makes cheaper than any look-up. Windows that tie share the gradient."""
-    ties = torch.zeros_like(gradient, dtype=wins.dtype).scatter_add_(0, pieces[:, None].expand_as(wins), wins)
-    features = (gradient / ties.clamp_(min=1)).to(wins.dtype).index_select(0, pieces).mul_(wins)
+    """By matrix products, which bf16 hardware makes cheaper than any look-up. Windows that tie all win."""
+    features = gradient.to(wins.dtype).index_select(0, pieces).mul_(wins)
     token_gradient = torch.zeros_like(tokens)
     for tap in range(3):
         token_gradient[tap : tap + len(wins)].addmm_(features, taps[tap].T)

@@ -15,12 +15,12 @@ def computed_dtype(inputs: Tensor) -> torch.dtype:
 def spare_rows(count: int, weight: Tensor) -> int:
     """The rows to add before `count` rows are multiplied by `weight`.
 
-    In bf16 a CPU compiles a kernel for each new shape, which takes twenty times as long as the product itself.
-    So there, counts are rounded up to one of four sizes for each doubling.
+    In bf16 a CPU compiles a kernel for each new shape, which can take twenty times as long as the product itself.
+    So there, counts are rounded up to one of eight sizes for each doubling.
     """
     if not weight.is_cpu or computed_dtype(weight) != torch.bfloat16:
         return 0
-    return -count % max(16, 1 << max(0, count.bit_length() - 3))
+    return -count % max(16, 1 << max(0, count.bit_length() - 4))
 
 
 def with_rows(inputs: Tensor, spare: int) -> Tensor:

@@ -91,6 +91,10 @@ def _on_transformer(recipe: Recipe, data: BagData, fields: dict[str, Any]) -> tu
         table[markers] = table[[source.encode(mark, add_special_tokens=False)[-1] for mark in _MARKER_LOOKALIKES]]
 
     encoder_config = {key: value for key, value in pretrained.config.to_dict().items() if not key.startswith("_")}
+    if not recipe.training.attention_dropout:
+        encoder_config |= dict.fromkeys(
+            encoder_config.keys() & {"attention_probs_dropout_prob", "attention_dropout"}, 0.0
+        )
     fields |= {"transformer_config": encoder_config, "vocab_size": pretrained.config.vocab_size}
     # A generic tokenizer saves as one file, and loads without knowing the encoder's family.
     tokenizer = PreTrainedTokenizerFast(

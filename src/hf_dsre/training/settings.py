@@ -66,6 +66,7 @@ class TrainingSettings:
     kb_epochs: int | None = None
     precision: str = "auto"
     gradient_checkpointing: bool = False
+    attention_dropout: bool = True
     compile: bool = False
 
     train_length: int | None = None

@@ -40,6 +40,7 @@ optimisation:
   kb_epochs: ["count?", "TransE's epochs, when --kb is triples"]
   precision: [[auto, fp32, bf16], "auto is bf16 where the hardware has it"]
   gradient_checkpointing: [flag, "recompute a transformer's activations, to save memory"]
+  attention_dropout: [flag, "keep a transformer's dropout on attention weights, an eighth of its time on a CPU"]
   compile: [flag, "pad batches to a few fixed shapes and use torch.compile; PCNN models without a transformer"]
 text:
   max_length: [count, "tokens in a sentence"]

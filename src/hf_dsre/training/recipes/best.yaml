@@ -3,6 +3,7 @@ model: evidence_pooling
 encoder: sentence-transformers/all-MiniLM-L6-v2
 sentence_encoder: bilstm  # which the transformer replaces
 dropout: 0.1
+attention_dropout: false
 epochs: 3
 min_steps: 300
 batch_size: 32
