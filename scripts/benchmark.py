@@ -18,15 +18,17 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 RECIPES = {"rhia-eop": 100, "pcnn-att": 200, "fast": 300, "vae-normal": 20}  # with the steps that are timed
+FULL_ROWS = 570_088  # the training set of NYT10
 BAG = {"head": "Siemens", "tail": "Werner von Siemens", "sentences": ["Werner von Siemens founded Siemens in 1847."]}
 
 
 def in_child(kind: str, *arguments: str) -> dict[str, float]:
-    """Run one case in this process. A case may say how many things it did a second."""
+    """Run one case in this process."""
     import gc
 
     import numpy as np
@@ -60,23 +62,23 @@ class Benchmark:
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
         self.options, self.folder, self.data = options, folder, options.data
 
-    def measure(self, *arguments: object, cache: Path | None = None) -> dict[str, float]:
+    def measure(self, *arguments: object, count: int = 0, cache: Path | None = None) -> dict[str, float]:
         with tempfile.TemporaryDirectory(dir=self.folder) as empty:
             start, environment = time.perf_counter(), {**os.environ, "HF_DSRE_CACHE": str(cache or empty)}
             command = [sys.executable, __file__, "--child", *map(str, arguments)]
             done = subprocess.run(command, env=environment, capture_output=True, text=True)
             if done.returncode:
                 sys.exit(done.stderr)
-            return {"total": time.perf_counter() - start, **json.loads(done.stdout)}
+            result = {"total": time.perf_counter() - start, **json.loads(done.stdout)}
+        return {**result, "rate": count / result["work"]} if count > 1 else result
 
-    def command(self, *arguments: object, count: int | None = None, **options: Any) -> dict[str, float]:
-        result = self.measure("command", *arguments, **options)
-        return {**result, "rate": count / result["work"]} if count else result
+    def command(self, *arguments: object, **options: Any) -> dict[str, float]:
+        return self.measure("command", *arguments, **options)
 
     def output(self, name: str) -> list[object]:
         return ["--output-dir", self.folder / name, "--overwrite"]
 
-    def train(self, recipe: str, data: Path, name: str) -> dict[str, float]:
+    def train(self, recipe: str, data: Path, name: str, precision: str = "auto") -> dict[str, float]:
         """The rate is the loop's. The splits that the run is evaluated on are cut short, to save time."""
         from hf_dsre.data import read_bags
         from hf_dsre.data.prepared import write_prepared
@@ -87,11 +89,13 @@ class Benchmark:
         write_prepared(bags, self.folder / "training-bags")
         vectors = ["--word-vectors", self.options.word_vectors] if self.options.word_vectors else []
         inputs = ["--data", self.folder / "training-bags", *vectors, "--max-steps", RECIPES[recipe]]
-        result = self.command("train", recipe, *inputs, *self.output(name))
-        return {
-            **result,
-            "rate": json.loads((self.folder / name / "metrics.json").read_text())["train_sentences_per_s"],
-        }
+        result = self.command("train", recipe, *inputs, "--precision", precision, *self.output(name))
+        metrics = json.loads((self.folder / name / "metrics.json").read_text())
+        return {**result, "rate": metrics["train_sentences_per_s"]}
+
+    def run(self, command: str, recipe: str, data: Path, count: int, precision: str = "fp32") -> dict[str, float]:
+        inputs = ["--data", data] if command == "evaluate" else [data]
+        return self.command(command, self.model(recipe), *inputs, "--precision", precision, count=count)
 
     def model(self, recipe: str) -> Path:
         if not (self.folder / recipe / "metrics.json").exists():
@@ -102,7 +106,7 @@ class Benchmark:
         from benchmark_loads import write_full_size
 
         if not (path := self.folder / "full-size.jsonl").exists():
-            write_full_size(self.data, path)
+            write_full_size(self.data, path, FULL_ROWS)
         return path
 
     def corpus(self) -> list[object]:
@@ -112,57 +116,45 @@ class Benchmark:
             write_corpus(self.data, folder, self.options.sentences, self.options.names)
         return [folder / "documents.jsonl", "--kb", folder / "kb.tsv", "--names", folder / "names.tsv"]
 
+    def prepare_full_size(self) -> dict[str, float]:
+        cache = self.folder / "cache"
+        return self.command("prepare", self.full_size(), *self.output("bags"), count=FULL_ROWS, cache=cache)
+
+    def extract(self) -> dict[str, float]:
+        model = self.options.extract_model or self.model("fast")
+        options = ["--precision", "auto", "--output", self.folder / "facts.jsonl", "--overwrite"]
+        return self.command("extract", model, *self.corpus(), *options, count=self.options.sentences)
+
     def cases(self) -> Iterator[tuple[str, Callable[[], dict[str, float]]]]:
-        from benchmark_loads import FULL_ROWS
+        import torch
 
         import hf_dsre
+        from hf_dsre.models.scoring import resolve_precision
 
-        summary, data, command = hf_dsre.inspect(self.data), self.data, self.command
-        test_file, tested = next(data.glob("*test*")), summary["splits"]["test"]["sentences"]
+        summary, data, command, run = hf_dsre.inspect(self.data), self.data, self.command, self.run
+        test, tested = next(data.glob("*test*")), summary["splits"]["test"]["sentences"]
+        device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         (one_bag := self.folder / "one-bag.jsonl").write_text(json.dumps(BAG))
         yield "--help", _time_help
         yield "metrics, 100,000 x 53", lambda: self.measure("metrics")
         yield "prepare", lambda: command("prepare", data, *self.output("bags"), count=summary["rows"])
-        for name in ("prepare, full size", "prepare, full size, cached"):
-            cache = self.folder / "cache"
-            yield (
-                name,
-                lambda cache=cache: command(
-                    "prepare", self.full_size(), *self.output("bags"), count=FULL_ROWS, cache=cache
-                ),
-            )
+        yield "prepare, full size", self.prepare_full_size
+        yield "prepare, full size, cached", self.prepare_full_size
         for recipe in RECIPES:
-            yield f"train {recipe}", lambda recipe=recipe: self.train(recipe, data, recipe)
-            yield (
-                f"predict {recipe}",
-                lambda recipe=recipe: command("predict", self.model(recipe), test_file, count=tested),
-            )
+            for precision in sorted({"fp32", resolve_precision("auto", device)}):
+                yield f"train {recipe}, {precision}", partial(self.train, recipe, data, recipe, precision)
+                yield f"predict {recipe}, {precision}", partial(run, "predict", recipe, test, tested, precision)
             yield f"pipeline {recipe}, one bag", lambda recipe=recipe: self.measure("one-bag", self.model(recipe))
-        yield (
-            "pipeline fast",
-            lambda: (result := self.measure("pipeline", self.model("fast"), data)) | {"rate": tested / result["work"]},
-        )
-        yield "predict fast, one bag", lambda: command("predict", self.model("fast"), one_bag)
-        yield "evaluate fast", lambda: command("evaluate", self.model("fast"), "--data", test_file, count=tested)
+        yield "pipeline fast", lambda: self.measure("pipeline", self.model("fast"), data, count=tested)
+        yield "predict fast, one bag", lambda: run("predict", "fast", one_bag, 1)
+        yield "evaluate fast", lambda: run("evaluate", "fast", test, tested)
         yield "train rhia-eop, full size", lambda: self.train("rhia-eop", self.full_size(), "full-size-model")
-        yield (
-            "predict fast, full size",
-            lambda: command("predict", self.model("fast"), self.full_size(), count=FULL_ROWS),
-        )
-        yield (
-            "evaluate fast, full size",
-            lambda: command("evaluate", self.model("fast"), "--data", self.full_size(), count=FULL_ROWS),
-        )
+        yield "predict fast, full size", lambda: run("predict", "fast", self.full_size(), FULL_ROWS, "auto")
+        yield "evaluate fast, full size", lambda: run("evaluate", "fast", self.full_size(), FULL_ROWS, "auto")
         if (data / "kb.tsv.gz").exists():
             yield "embed-kb", lambda: command("embed-kb", data / "kb.tsv.gz", "--data", data, *self.output("kb"))
-        count, facts = self.options.sentences, ["--output", self.folder / "facts.jsonl", "--overwrite"]
-        yield "align", lambda: command("align", *self.corpus(), *self.output("aligned"), count=count)
-        yield (
-            "extract",
-            lambda: command(
-                "extract", self.options.extract_model or self.model("fast"), *self.corpus(), *facts, count=count
-            ),
-        )
+        yield "align", lambda: command("align", *self.corpus(), *self.output("aligned"), count=self.options.sentences)
+        yield "extract", self.extract
 
 
 def _time_help() -> dict[str, float]:

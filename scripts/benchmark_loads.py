@@ -9,22 +9,20 @@ import orjson
 
 from hf_dsre.data import read_bags
 
-FULL_ROWS = 570_088  # the training set of NYT10
-
 
 def _sentences(data: Path) -> list[tuple[dict, dict]]:
     return [(bag, sentence) for bag in read_bags(data).split("train").to_pylist() for sentence in bag["sentences"]]
 
 
-def write_full_size(data: Path, path: Path) -> None:
-    """OpenNRE rows with NYT10's size, and the bag sizes of the folder's `full_bag_sizes.json` or else a power law."""
+def write_full_size(data: Path, path: Path, row_count: int) -> None:
+    """OpenNRE rows with the bag sizes of the folder's `full_bag_sizes.json` or else a power law."""
     rng = np.random.default_rng(0)
     if (histogram := data / "full_bag_sizes.json").exists():
         sizes, counts = np.array([(int(size), count) for size, count in json.loads(histogram.read_text()).items()]).T
-        drawn = np.resize(rng.permutation(sizes.repeat(counts)), FULL_ROWS)
+        drawn = np.resize(rng.permutation(sizes.repeat(counts)), row_count)
     else:
-        drawn = rng.zipf(2.5, FULL_ROWS).clip(max=5000)
-    bag_of_row = np.arange(FULL_ROWS).repeat(drawn)[:FULL_ROWS].tolist()
+        drawn = rng.zipf(2.5, row_count).clip(max=5000)
+    bag_of_row = np.arange(row_count).repeat(drawn)[:row_count].tolist()
     with path.open("wb") as file:
         for row, (number, (bag, sentence)) in enumerate(zip(bag_of_row, cycle(_sentences(data)))):
             text = sentence["text"]
