@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -188,8 +188,6 @@ class _Run:
         if not (wanted and is_na(self.train).any()):
             return self._fit(self.model, self.kept, self.folder)
         folds = np.array([pair_fold(*pair) for pair in pairs(self.train)])
-        # With half the NA pairs, each model draws twice the share, to see as many in an epoch as one model would.
-        self.settings = replace(self.settings, na_share=min(1.0, 2 * self.settings.na_share))
         results = []
         for fold, folder in enumerate((self.folder, self.folder / CROSS_FIT)):
             logger.info(f"Model {fold + 1} of 2. Each leaves out half the NA pairs, which may be missing facts.")
