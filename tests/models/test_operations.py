@@ -55,17 +55,27 @@ def test_word_loss_has_the_values_and_gradients_of_torchs_adaptive_softmax(highe
 
 
 @pytest.mark.parametrize("shape", [(3, 256), (7, 43, 256)])
-def test_linear_in_bf16_has_the_values_and_gradients_of_torchs(shape):
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float, 1e-6), (torch.bfloat16, 0.01)])
+def test_linear_has_the_values_and_gradients_of_torchs(shape, dtype, tolerance, monkeypatch):
+    monkeypatch.setattr(layers, "ONEDNN_HAS_AVX512", torch.backends.mkldnn.is_available())
     torch.manual_seed(0)
     inputs = [torch.randn(size, requires_grad=True) for size in (shape, (512, 256), (512,))]
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
         ours = layers.linear(*inputs)
     plain = F.linear(*inputs)
-    assert ours.dtype == torch.bfloat16
+    assert ours.dtype == dtype
     direction = torch.randn_like(plain)
     results = ([result.float(), *torch.autograd.grad(result, inputs, direction)] for result in (ours, plain))
     for got, expected in zip(*results, strict=True):
-        assert got.shape == expected.shape and (got - expected).norm() < 0.01 * expected.norm()
+        assert got.shape == expected.shape and (got - expected).norm() < tolerance * expected.norm()
+
+
+def test_tanh_has_the_values_and_gradients_of_torchs():
+    inputs = torch.linspace(-20, 20, 4001, requires_grad=True)
+    results = [
+        (result, *torch.autograd.grad(result.sum(), inputs)) for result in (layers.tanh(inputs * 1), inputs.tanh())
+    ]
+    torch.testing.assert_close(*results, atol=1e-6, rtol=0)
 
 
 def test_bf16_rows_are_rounded_to_few_shapes_with_little_waste():

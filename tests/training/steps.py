@@ -20,7 +20,7 @@ NO_NOISE = {"dropout": 0, "input_dropout": 0}
 
 
 def make_loop(recipe, data, **settings):
-    chosen, folder = load_recipe(recipe, **{**settings, **NO_NOISE}), Path("unused")
+    chosen, folder = load_recipe(recipe, **{"precision": "fp32", **settings, **NO_NOISE}), Path("unused")
     ready = run._Run(chosen, read_bags(data), run._accelerator(chosen, folder), folder)
     bags = TrainingBags(ready.encoded, ready.labels, is_na(ready.train), ready.priors, ready.kept, chosen.training)
     return TrainingLoop(

@@ -36,6 +36,17 @@ def test_the_compiled_step_is_one_graph_with_the_same_gradients(recipe, task):
     torch.testing.assert_close(steps.gradients(loop), steps.gradients(steps.make_loop(recipe, task, **TINY[recipe])))
 
 
+def test_a_step_in_bf16_has_nearly_the_gradients_of_fp32_compiled_or_not(task):
+    torch._dynamo.reset()
+    exact = torch.cat([*map(torch.flatten, steps.gradients(steps.make_loop("fast", task, **TINY["fast"])).values())])
+    for compiled in (False, True):
+        loop = steps.make_loop("fast", task, **TINY["fast"], precision="bf16", compile=compiled)
+        if compiled:
+            loop.forward = torch.compile(loop.model, fullgraph=True, dynamic=False, backend="aot_eager")
+        rounded = torch.cat([*map(torch.flatten, steps.gradients(loop).values())])
+        assert 0 < (rounded - exact).norm() < 0.05 * exact.norm()
+
+
 def test_fixed_shapes_are_few_although_bag_sizes_differ(tmp_path):
     rows = [
         {**row, "text": row["text"] + " and" * copy}

@@ -1,11 +1,13 @@
 """A width-3 convolution and the maximum over each piece of a sentence, as one operation."""
 
+from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .layers import linear
 from .segments import segment_max
 
 
@@ -22,27 +24,28 @@ def _sparse_gradients(tokens: Tensor, taps: Tensor, wins: Tensor, pieces: Tensor
     """By summing the winning windows alone, which are one in fifteen. Of windows that tie, the last wins."""
     numbers = torch.arange(len(wins), dtype=torch.float)[:, None]  # exact up to 16 million
     winners = segment_max(wins * numbers, pieces, len(gradient), floor=0).int()
-    starts, by_filter = winners.T.contiguous(), {"per_sample_weights": gradient.T.contiguous(), "mode": "sum"}
-    weight_gradient = torch.stack([F.embedding_bag(starts, tokens[tap:], **by_filter) for tap in range(3)], 2)
+    by_filter = partial(F.embedding_bag, winners.T.contiguous(), per_sample_weights=gradient.T.contiguous(), mode="sum")
+    weight_gradient = torch.stack([by_filter(tokens[tap:]) for tap in range(3)], 2)
 
     windows, order = winners.flatten().sort(stable=True)
     firsts = torch.searchsorted(windows, torch.arange(len(wins), dtype=windows.dtype))
-    by_window = {"offsets": firsts, "per_sample_weights": gradient.flatten()[order], "mode": "sum"}
-    token_gradient, filters = torch.zeros_like(tokens), order % wins.shape[1]
+    filters, shares = order % wins.shape[1], gradient.flatten()[order]
+    by_window = partial(F.embedding_bag, filters, offsets=firsts, per_sample_weights=shares, mode="sum")
+    token_gradient = torch.zeros_like(tokens)
     for tap in range(3):
-        token_gradient[tap : tap + len(wins)] += F.embedding_bag(filters, taps[tap].T.contiguous(), **by_window)
+        token_gradient[tap : tap + len(wins)] += by_window(taps[tap].T.contiguous())
     return token_gradient, weight_gradient
 
 
 class _ConvolvedMax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, tokens: Tensor, weight: Tensor, bias: Tensor, pieces: Tensor, count: int) -> Tensor:
-        # Three products on shifted views convolve every sentence at once, with no copy of the input.
-        taps = weight.permute(2, 1, 0).contiguous().to(tokens.dtype)
-        features = (tokens[1:-1] @ taps[1]).addmm_(tokens[:-2], taps[0]).addmm_(tokens[2:], taps[2])
+        windows = tokens.flatten().unfold(0, 3 * tokens.shape[1], tokens.shape[1])
+        features = linear(windows, weight.mT.flatten(1))
         largest = segment_max(features, pieces, count + 1, floor=-torch.inf)
         pooled = (largest[:count] + bias).clamp_(min=0)
         if any(ctx.needs_input_grad):
+            taps = weight.permute(2, 1, 0).contiguous().to(tokens.dtype)
             ctx.save_for_backward(tokens, taps, features.eq_(largest.index_select(0, pieces)), pieces, pooled)
         return pooled
 

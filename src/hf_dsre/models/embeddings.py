@@ -7,7 +7,7 @@ from transformers import AutoConfig, AutoModel
 
 from .batch import Sentences
 from .configuration_relation import RelationConfig
-from .layers import Linear, computed_dtype, linear, use_our_layers
+from .layers import Linear, computed_dtype, linear, tanh, use_our_layers
 from .padding import in_order, padded_groups
 
 MAX_TRANSFORMER_PADDING = 0.08
@@ -77,9 +77,9 @@ class EntityAwareEmbedding(PositionEmbedding):
         word_weight, pair_weight = (self.gate.weight / self.smoothness).tensor_split([words.shape[1]], 1)
         # The entities' share of the gate is the same for all words of a sentence.
         pair_share = linear(pair, pair_weight, self.gate.bias).index_select(0, sentences.index)
-        gate = torch.addmm(pair_share, words, word_weight.T).sigmoid_()
+        gate = pair_share.add_(linear(words, word_weight)).sigmoid_()
         entity_aware = torch.cat([words, pair.index_select(0, sentences.index)], 1)
-        return blend(gate, entity_aware, self.projection(self.with_positions(words, sentences)).tanh_())
+        return blend(gate, entity_aware, tanh(self.projection(self.with_positions(words, sentences))))
 
 
 class TransformerEmbedding(nn.Module):

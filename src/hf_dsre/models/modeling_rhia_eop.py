@@ -27,7 +27,7 @@ class Gate(nn.Module):
         self.bias = nn.Parameter(torch.empty(size))
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
-        return torch.addmm(linear(first, self.first_weight, self.bias), second, self.second_weight.T).sigmoid_()
+        return (linear(first, self.first_weight, self.bias) + linear(second, self.second_weight)).sigmoid_()
 
 
 class HierarchyCell(nn.Module):
