@@ -33,9 +33,9 @@ TINY = {
     "vae-kb": {**_VAE, "kb_epochs": 5},
     "pare": {**_TRANSFORMER, "learning_rate": 0.01, "max_length": 32, "passage_length": 64},
     "fast": {**_RHIA, "learning_rate": 0.02},
-    "best": {**_TRANSFORMER, "mlp_size": 16, "learning_rate": 0.01},
+    "best": {**_RHIA, **_TRANSFORMER, "learning_rate": 0.01},
 }
-ONE_OF_EACH_TYPE = ["rhia-eop", "vae-kb", "hnre", "pare", "fast"]
+ONE_OF_EACH_TYPE = ["rhia-eop", "vae-kb", "hnre", "pare", "fast", "best"]
 
 
 def task_rows(first, count):

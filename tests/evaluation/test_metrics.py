@@ -95,3 +95,11 @@ def test_a_model_is_not_evaluated_on_the_part_of_a_file_that_it_trained_on(tmp_p
     path = write_jsonl(tmp_path / "rows", task_rows(0, 100))
     reported = hf_dsre.train("fast", path, tmp_path / "model", **TINY["fast"], max_steps=3)["test"]
     assert hf_dsre.evaluate(tmp_path / "model", path) == reported and reported["bags"] == 10
+
+
+@pytest.mark.parametrize(
+    ("other", "threshold"), [(0.25, 0.5), (np.nextafter(np.float32(0.75), np.float32(0)), 0.75), (0.75, 0.75)]
+)
+def test_the_threshold_lies_halfway_to_the_next_score(other, threshold):
+    scores, labels = np.array([[0.9], [0.75], [other]], np.float32), np.array([[True], [True], [False]])
+    assert Ranking.of(scores, labels).best_threshold() == threshold

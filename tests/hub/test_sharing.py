@@ -147,8 +147,9 @@ def test_training_starts_from_a_hub_model_with_new_relations(recipe, trained, ti
     old, new = AutoModel.from_pretrained(trained(recipe)), AutoModel.from_pretrained(tmp_path / "new")
     assert "/a/new/one" in scores(tmp_path / "new") and "/org/company/place" not in new.config.relations
     torch.testing.assert_close(new.encoder.state_dict(), old.encoder.state_dict())
-    rows = [model.classifier.weight[model.config.label2id["/org/company/founders"]] for model in (old, new)]
-    assert torch.equal(*rows)
+    for key in [key for key in old.state_dict() if key.endswith("classifier.weight") and "order" not in key]:
+        rows = [model.get_parameter(key)[model.config.label2id["/org/company/founders"]] for model in (old, new)]
+        assert torch.equal(*rows)
 
 
 def test_the_card_has_valid_metadata_and_an_example_that_runs(trained, task, monkeypatch):

@@ -19,7 +19,7 @@ RHIA = Path(__file__).parents[1] / "conformance" / "rhia"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
 
 
-@pytest.mark.parametrize("model_type", hf_dsre.MODEL_CLASSES)
+@pytest.mark.parametrize("model_type", [*hf_dsre.MODEL_CLASSES, "evidence_pooling_with_companion"])
 def test_stored_checkpoints_give_their_scores(model_type):
     prediction = pipeline("relation-extraction", model=str(STORED / model_type))(BAG, top_k=None)
     assert scores_of(prediction) == pytest.approx(EXPECTED[model_type], abs=1e-5)

@@ -122,3 +122,9 @@ def test_a_users_hierarchy_replaces_the_names_and_may_have_no_cycle():
     assert relation_chain("P19", 3, "NA", {"P19": "origin", "origin": "person"}) == ["person", "origin", "P19"]
     with pytest.raises(ValueError, match="cycle"):
         relation_chain("a", 3, "NA", {"a": "b", "b": "a"})
+
+
+def test_an_entity_can_be_made_of_its_mentions_own_tokens():
+    spans = torch.tensor([[[0, 1], [1, 5]], [[1, 3], [0, 1]]])
+    sentences = Sentences(torch.arange(10, 18), torch.tensor([5, 3]), spans).with_own_mention_ids(pad_id=1, width=3)
+    assert sentences.mention_ids.tolist() == [[[10, 1, 1], [11, 12, 13]], [[16, 17, 1], [15, 1, 1]]]

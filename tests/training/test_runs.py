@@ -21,9 +21,11 @@ from hf_dsre.training.loop import TrainingLoop
 SCRIPT = Path(__file__).parents[2] / "scripts" / "train.py"
 
 
-def same_weights(first, second):
+def same_weights(first, second, other_data=False):
     torch.testing.assert_close(*(load_file(folder / "model.safetensors") for folder in (first, second)), rtol=0, atol=0)
-    assert (first / "config.json").read_text() == (second / "config.json").read_text()
+    configs = [json.loads((folder / "config.json").read_text()) for folder in (first, second)]
+    assert (configs[0].pop("data_checksum") != configs[1].pop("data_checksum")) == other_data
+    assert configs[0] == configs[1]
 
 
 def at_step(monkeypatch, number, action):
@@ -133,7 +135,7 @@ def test_early_stopping_keeps_the_best_checkpoint_and_chooses_on_validation_alon
     assert first["validation"]["micro_f1"] == pytest.approx(first["validation"]["max_f1"])
     write_jsonl(data / "test.jsonl", task_rows(300, 9))
     hf_dsre.train("pcnn-att", data, tmp_path / "b", **TINY["pcnn-att"], patience=2)
-    same_weights(tmp_path / "a", tmp_path / "b")
+    same_weights(tmp_path / "a", tmp_path / "b", other_data=True)
 
 
 def test_a_time_limit_ends_the_run_with_a_model(task, tmp_path):

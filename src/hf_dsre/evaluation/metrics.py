@@ -44,7 +44,10 @@ class Ranking:
         return 2 * self.precision * self.recall / (self.precision + self.recall)
 
     def best_threshold(self) -> float:
-        return float(self.thresholds[self.f1().argmax()])
+        """Halfway between the last score that the best F1 takes and the next, so that rounding moves neither."""
+        last = self.thresholds[self.f1().argmax()]
+        following = self.ascending[max(0, int(np.searchsorted(self.ascending, last)) - 1)]
+        return float(max((last + following) / 2, np.nextafter(following, last)))
 
     def precision_at(self, count: int) -> float:
         """Scores that tie at the cut share the places left."""

@@ -30,6 +30,13 @@ class Sentences:
         spans, positions = self.spans.index_select(0, self.index), self.positions[:, None]
         return positions - positions.clamp(spans[..., 0], spans[..., 1] - 1)
 
+    def with_own_mention_ids(self, pad_id: int, width: int) -> Self:
+        """These sentences, with each entity made of the first `width` tokens of its mention."""
+        places = self.spans[..., :1] + torch.arange(width, device=self.spans.device)
+        inside = places < self.spans[..., 1:]
+        ids = self.input_ids[self.starts[:, None, None] + places * inside]
+        return replace(self, mention_ids=ids.masked_fill(~inside, pad_id))
+
     def framed(self, pad_id: int, spare: int) -> tuple[Self, Tensor]:
         """These sentences with a padding token around each and `spare` more at the end, and their tokens' rows."""
         rows = torch.arange(len(self.input_ids), device=self.index.device) + 2 * self.index + 1

@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 # The four markers are new tokens that start as copies of these.
 _MARKER_LOOKALIKES = "[]{}"
+_COMPONENT_DEVIATION = 0.25
 
 
 def build(recipe: Recipe, data: BagData) -> tuple[Any, RelationProcessor]:
@@ -105,7 +106,18 @@ def _on_transformer(recipe: Recipe, data: BagData, fields: dict[str, Any]) -> tu
     transformer = next(module for module in model.modules() if isinstance(module, TransformerEmbedding)).transformer
     weights = pretrained.state_dict()
     transformer.load_state_dict({key: weights[key] for key in transformer.state_dict()})
+    if companion := getattr(model, "companion", None):
+        _fill_with_components(companion.encoder.embedding.words, pretrained.get_input_embeddings().weight.data)
     return model, processor
+
+
+def _fill_with_components(table: WordTable, vectors: torch.Tensor) -> None:
+    """Start a narrow table as the main components of a transformer's token vectors."""
+    centred = vectors - vectors.mean(0)
+    axes = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -table.embedding_dim :]
+    components = centred @ axes
+    table.weight.data[:, : axes.shape[1]] = _COMPONENT_DEVIATION * components / components.std()
+    table.weight.data[table.pad_id] = 0
 
 
 def _from_saved(recipe: Recipe, fields: dict[str, Any]) -> tuple[Any, Any]:
@@ -137,4 +149,4 @@ def _row_names(model: Any, key: str) -> list[str] | None:
     """What the rows of a weight stand for, if they are relations or nodes of the hierarchy."""
     if level := re.fullmatch(r"cells\.(\d+)\.nodes|queries\.(\d+)\.weight", key):
         return dict(enumerate(model.config.hierarchy()[0])).get(int(level[1] or level[2]))
-    return model.config.relations if key.startswith(("classifier.", "queries.")) else None
+    return model.config.relations if key.removeprefix("companion.").startswith(("classifier.", "queries.")) else None

@@ -82,3 +82,4 @@ model:
   kl_anneal_rate: [number, "VAE: the steepness of that logistic curve"]
   passage_length: [count, "PARE: tokens in a transformer input"]
   max_support: [count, "fast and best: more sentences than this add no confidence"]
+  companion_share: [fraction, "best: the share of the logits from a PCNN model beside the transformer; 0 is off"]
