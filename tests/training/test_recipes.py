@@ -93,6 +93,8 @@ def test_a_hierarchy_file_gives_the_levels(task, tmp_path):
         "rhia-eop", task, tmp_path, **TINY["rhia-eop"], hierarchy=tmp_path / "tree.tsv", num_levels=2, max_steps=1
     )
     assert AutoModel.from_pretrained(tmp_path).config.hierarchy()[0][0] == ["NA", "/org/company/founders", "where"]
+    card = (tmp_path / "README.md").read_text()
+    assert "tree.tsv" in card and str(tmp_path) not in card
 
 
 @pytest.mark.parametrize("recipe", ["rhia-eop", "vae-normal"])

@@ -140,7 +140,10 @@ def test_early_stopping_keeps_the_best_checkpoint_and_chooses_on_validation_alon
 
 def test_a_time_limit_ends_the_run_with_a_model(task, tmp_path):
     metrics = hf_dsre.train("fast", task, tmp_path, **TINY["fast"], max_minutes=0)
-    assert (metrics["stopped_by"], metrics["steps"]) == ("max_minutes", 10)
+    assert (metrics["stopped_by"], metrics["steps"]) == (
+        "max_minutes",
+        9,
+    )  # the first look at the clock: an epoch's end
     assert len(pipeline("relation-extraction", model=str(tmp_path))(BAG)) == 3
 
 

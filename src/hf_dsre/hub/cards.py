@@ -77,7 +77,8 @@ def write_trained_card(
         }
         for split, figures in results.items()
     ]
-    shown = {name: getattr(config, name, value) for name, value in settings.items() if value is not None}
+    stored = config.to_dict()
+    shown = {name: stored.get(name, value) for name, value in settings.items() if value is not None}
     # A path's folders are the user's own business.
     shown |= {name: Path(shown[name]).name for name in _PATH_SETTINGS if _is_path(shown.get(name))}
     sizes = ", ".join(f"{len(table):,} {split}" for split, table in data.splits.items())
