@@ -1,6 +1,8 @@
 """Stopping, resuming, and what a run may do to its folder."""
 
 import json
+import mmap
+import platform
 import shutil
 import signal
 import subprocess
@@ -212,3 +214,23 @@ def test_rows_without_labels_can_be_predicted_but_not_trained_on(trained, cli, t
     assert "no relation label" in cli(
         "train", "fast", "--data", tmp_path / "rows", "--output-dir", tmp_path / "m", fails=True
     )
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the holes are glibc's")
+def test_a_run_gives_the_holes_in_its_heap_back(task, tiny, tmp_path, monkeypatch):
+    resident, kept = [], []
+
+    def measure(loop):
+        resident.append(int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE)
+
+    def leave_holes(loop):
+        blocks = [b"x" * (60_000 + number) for number in range(5000)]
+        kept.extend(blocks[::10])
+        del blocks
+        measure(loop)
+
+    monkeypatch.setattr("hf_dsre.training.loop.RELEASE_SECONDS", 0)
+    at_step(monkeypatch, 3, leave_holes)
+    at_step(monkeypatch, 12, measure)
+    hf_dsre.train("fast", task, tmp_path, **tiny("fast"), max_steps=13)
+    assert resident[1] < resident[0] - 200e6

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from tqdm.auto import tqdm
 
 from ..data.bag_table import located_bags
 from ..data.summary import LONG_TAIL_LIMITS
@@ -14,7 +15,7 @@ from ..models.encoded import EncodedBags, log_shortened
 from ..models.scoring import score_bags
 from .calibration import calibration_error, reliability
 from .metrics import macro_hits, ranking_metrics, threshold_metrics
-from .processes import map_shared
+from .processes import map_shared, process_state
 
 logger = logging.getLogger(__name__)
 
@@ -55,8 +56,13 @@ class LabelledSplit:
 
     def score(self, model: Any, precision: str, encoded: EncodedBags | None = None) -> np.ndarray:
         bags = self.encoded if encoded is None else encoded
-        scores = map_shared(lambda mine: score_bags(model, bags.select(mine), precision).scores, bags.bag_tokens)
-        return scores[:, self.columns]
+        hidden = None if process_state().is_main_process else True
+
+        def work(mine: np.ndarray) -> np.ndarray:
+            with tqdm(desc="Scoring", total=len(mine), unit=" bags", delay=1, leave=False, disable=hidden) as bar:
+                return score_bags(model, bags.select(mine), precision, on_batch=bar.update).scores
+
+        return map_shared(work, bags.bag_tokens)[:, self.columns]
 
 
 def split_metrics(split: LabelledSplit, scores: np.ndarray, config: Any) -> dict[str, Any]:

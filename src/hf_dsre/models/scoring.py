@@ -1,6 +1,6 @@
 """Running a model over encoded bags."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -43,14 +43,24 @@ class Scored:
 
 @torch.inference_mode()
 def score_bags(
-    model: Any, bags: EncodedBags, precision: str = "fp32", evidence: bool = False, max_bags: int | None = None
+    model: Any,
+    bags: EncodedBags,
+    precision: str = "fp32",
+    evidence: bool = False,
+    max_bags: int | None = None,
+    on_batch: Callable[[int], object] | None = None,
 ) -> Scored:
-    """Score every bag on all its sentences, in batches of a bounded number of tokens."""
+    """Score every bag on all its sentences, in batches of a bounded number of tokens.
+
+    `on_batch` is told how many bags each batch held.
+    """
     scores, attention, levels = [], [], []
     with autocast(precision, model.device):
         for run in bags.runs(BATCH_TOKENS, max_bags):
             output = model(**bags.select(run).tensors(model.device))
             scores.append(model.scores(output.logits))
+            if on_batch:
+                on_batch(len(output.logits))
             if evidence:
                 attention.append(output.attention)
                 levels.append([logits.float().softmax(1) for logits in output.level_logits or ()])

@@ -21,6 +21,7 @@ from ..models.scoring import autocast
 from .batching import Step, TrainingBags
 from .checkpoints import load_state, save_state
 from .interruption import TrainingInterrupted, deferred_signals
+from .memory import release_free_memory
 from .optimization import Optimization
 from .settings import TrainingSettings
 
@@ -29,6 +30,7 @@ logger = logging.getLogger(__name__)
 # Losses are read, and processes agree on the time and on signals, only this often: a GPU must wait for each reading.
 REPORT_STEPS = 10
 CHECKPOINT_SECONDS = 300
+RELEASE_SECONDS = 20  # rare enough that taking the pages again costs little
 MAX_VALIDATIONS_ADDED = 20
 MAX_COMPILED_SHAPES = 32
 
@@ -93,7 +95,7 @@ class TrainingLoop:
         steps = self.bags.steps(progress.step, accelerator.device, accelerator.process_index, accelerator.num_processes)
         hidden = None if accelerator.is_main_process else True
         bar = tqdm(desc="Training", total=self.total_steps, initial=progress.step, unit=" steps", disable=hidden)
-        saved_at, started = progress.seconds, time.perf_counter()
+        saved_at, released_at, started = progress.seconds, progress.seconds, time.perf_counter()
         with bar, deferred_signals() as signalled:
             while not progress.stopped_by:
                 self.train_step(next(steps))
@@ -119,6 +121,9 @@ class TrainingLoop:
                 if interrupted:
                     break
                 started = time.perf_counter()
+                if progress.seconds - released_at > RELEASE_SECONDS:
+                    release_free_memory()
+                    released_at = progress.seconds
         if signalled.is_set() or not progress.stopped_by:
             raise TrainingInterrupted(f"Saved at step {progress.step:,}. Run the same command with --resume to go on.")
         return progress
