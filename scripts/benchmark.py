@@ -22,6 +22,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hf_dsre_cli.allocator import NO_SMALL_BLOCK_CACHES
+
 RECIPES = {"rhia-eop": 100, "pcnn-att": 200, "fast": 300, "vae-normal": 20}  # with the steps that are timed
 FULL_ROWS = 570_088  # the training set of NYT10
 BAG = {"head": "Siemens", "tail": "Werner von Siemens", "sentences": ["Werner von Siemens founded Siemens in 1847."]}
@@ -65,6 +67,8 @@ class Benchmark:
     def measure(self, *arguments: object, count: int = 0, cache: Path | None = None) -> dict[str, float]:
         with tempfile.TemporaryDirectory(dir=self.folder) as empty:
             start, environment = time.perf_counter(), {**os.environ, "HF_DSRE_CACHE": str(cache or empty)}
+            if arguments[:2] == ("command", "train"):  # as the command does for itself
+                environment["GLIBC_TUNABLES"] = NO_SMALL_BLOCK_CACHES
             command = [sys.executable, __file__, "--child", *map(str, arguments)]
             done = subprocess.run(command, env=environment, capture_output=True, text=True)
             if done.returncode:

@@ -1,27 +1,18 @@
 """The entry point: parse, set the process up, run one command, and turn a user's mistake into a short message."""
 
-import ctypes
 import gc
 import os
-import platform
 import sys
 from collections.abc import Sequence
 
+from .allocator import keep_freed_memory, restart_without_small_block_caches
 from .arguments import parse
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large freed tensors back to the kernel, and each step would pay to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = vars(parse(argv))
+    if argv is None and options["command"] in ("train", "reproduce"):  # only then is this process ours
+        restart_without_small_block_caches()
     keep_freed_memory()
     try:
         gc.disable()  # a quarter of the import's time would go to collecting objects that all stay

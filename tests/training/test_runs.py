@@ -2,6 +2,7 @@
 
 import json
 import mmap
+import os
 import platform
 import shutil
 import signal
@@ -234,3 +235,20 @@ def test_a_run_gives_the_holes_in_its_heap_back(task, tiny, tmp_path, monkeypatc
     at_step(monkeypatch, 12, measure)
     hf_dsre.train("fast", task, tmp_path, **tiny("fast"), max_steps=13)
     assert resident[1] < resident[0] - 200e6
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the caches are glibc's")
+def test_the_train_command_restarts_once_without_small_block_caches_and_keeps_other_tunables():
+    program = """
+import os, sys
+from hf_dsre_cli import main
+print(os.environ["GLIBC_TUNABLES"], flush=True)
+main.keep_freed_memory = sys.exit
+main.main()
+"""
+    environment = {**os.environ, "GLIBC_TUNABLES": "glibc.malloc.arena_max=2"}
+    output = run_python("-c", program, "train", "fast", "--data", "bags", "--output-dir", "model", env=environment)
+    assert output.split() == [
+        "glibc.malloc.arena_max=2",
+        "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0:glibc.malloc.arena_max=2",
+    ]
