@@ -74,6 +74,20 @@ def test_every_model_type_loads_and_saves_again_without_the_package(trained, hub
         assert scores(tmp_path / recipe) == scores(trained(recipe))
 
 
+def test_push_takes_the_code_that_a_checkpoint_names_whatever_the_modules_are_called_today(trained, hub, tmp_path):
+    folder = shutil.copytree(trained("fast"), tmp_path / "model")
+    renamed = {"modeling_evidence_pooling": "former_model", "encoders": "former_encoders"}
+    for path in [*folder.glob("*.py"), folder / "config.json"]:
+        text = path.read_text()
+        for name, former in renamed.items():
+            text = text.replace(f"from .{name} ", f"from .{former} ").replace(f'"{name}.', f'"{former}.')
+        path.unlink()
+        path.with_stem(renamed.get(path.stem, path.stem)).write_text(text)
+    hf_dsre.push(folder, "tester/former")
+    uploaded = {name for name in hub.repositories["model", "tester/former"].files if name.endswith(".py")}
+    assert {"former_model.py", "former_encoders.py"} < uploaded == {path.name for path in folder.glob("*.py")}
+
+
 def test_push_to_hub_methods_upload_model_processor_and_card(trained, hub):
     model = AutoModel.from_pretrained(trained("fast"))
     model.push_to_hub("tester/by-model")

@@ -1,11 +1,13 @@
 """Uploading a model or prepared bags to the Hub."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from huggingface_hub import HfApi, get_token
 from huggingface_hub.utils import validate_repo_id
+from transformers.dynamic_module_utils import get_relative_import_files
 
 from ..data.bag_data import SPLITS
 from ..data.files import PathLike
@@ -24,7 +26,6 @@ _MODEL_FILES = {
     "tokenizer.json",
     "tokenizer_config.json",
 }
-_MODEL_FILES |= {path.name for path in (Path(__file__).parents[1] / "models").glob("[!_]*.py")}
 _BAG_FILES = {CARD, *(f"{split}.parquet" for split in SPLITS)}
 
 
@@ -58,6 +59,17 @@ def check_can_push(repo_id: str, overwrite: bool, repo_type: str = "model") -> s
     return repo_id
 
 
+def code_files(folder: Path) -> set[str]:
+    """The modules that a checkpoint names in its configs, and those that they import. Any release may have made it."""
+    names = set()
+    for config in ("config.json", "processor_config.json"):
+        for class_path in json.loads((folder / config).read_text(encoding="utf-8")).get("auto_map", {}).values():
+            module = folder / f"{class_path.split('.')[0]}.py"
+            if module.exists():
+                names |= {Path(file).name for file in [module, *get_relative_import_files(module)]}
+    return names
+
+
 def push(folder: PathLike, repo_id: str, public: bool = False, overwrite: bool = False) -> str:
     """Upload a model folder, or the output of `prepare` or `align`, in one commit. Returns the commit's address.
 
@@ -67,7 +79,8 @@ def push(folder: PathLike, repo_id: str, public: bool = False, overwrite: bool =
     splits = {name: [path] for name in SPLITS if (path := folder / f"{name}.parquet").exists()}
     if (folder / "config.json").exists():
         load_model(folder)  # never publish what does not load
-        repo_type, names = "model", _MODEL_FILES | {f"{CROSS_FIT}/{name}" for name in _MODEL_FILES}
+        own = _MODEL_FILES | code_files(folder)
+        repo_type, names = "model", own | {f"{CROSS_FIT}/{name}" for name in own}
     elif splits and read_prepared(splits):
         repo_type, names = "dataset", _BAG_FILES
     else:
