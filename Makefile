@@ -5,7 +5,7 @@ TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint benchmark reproduce
+.PHONY: install demo test lint reference benchmark reproduce
 
 install: $(INSTALLED)
 
@@ -25,6 +25,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+reference: $(INSTALLED)
+	$(BIN)/python scripts/settings_reference.py > docs/settings.md
 
 # make benchmark DATA=folder ARGS="--word-vectors FILE --only predict"
 benchmark: $(INSTALLED)

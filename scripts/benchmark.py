@@ -22,7 +22,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hf_dsre_cli.allocator import NO_SMALL_BLOCK_CACHES
+from hf_dsre.runtime.memory import NO_SMALL_BLOCK_CACHES
 
 RECIPES = {"rhia-eop": 100, "pcnn-att": 200, "fast": 300, "vae-normal": 20}  # with the steps that are timed
 FULL_ROWS = 570_088  # the training set of NYT10
@@ -84,8 +84,8 @@ class Benchmark:
 
     def train(self, recipe: str, data: Path, name: str, precision: str = "auto") -> dict[str, float]:
         """The rate is the loop's. The splits that the run is evaluated on are cut short, to save time."""
-        from hf_dsre.data import read_bags
         from hf_dsre.data.prepared import write_prepared
+        from hf_dsre.data.sources import read_bags
 
         bags = read_bags(data)
         held_out = read_bags(self.data).with_held_out().splits["validation"].slice(0, 300)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from hf_dsre.data import read_bags
+from hf_dsre.data.sources import read_bags
 
 
 def _sentences(data: Path) -> list[tuple[dict, dict]]:

@@ -9,9 +9,9 @@ import random
 from pathlib import Path
 
 from hf_dsre import align
-from hf_dsre.data import read_bags
 from hf_dsre.data.bag_table import is_na, pairs
-from hf_dsre.kb import read_triples
+from hf_dsre.data.sources import read_bags
+from hf_dsre.kb.triples import read_triples
 from hf_dsre_cli import display
 from hf_dsre_cli.main import main as command
 

@@ -37,6 +37,7 @@ import hf_dsre  # noqa: E402
 from hf_dsre_cli.main import main  # noqa: E402
 
 datasets.config.USE_PARQUET_EXPORT = False  # this look-up ignores the endpoint
+hf_dsre.show_messages()
 
 
 def pytest_sessionfinish():

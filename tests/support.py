@@ -19,16 +19,17 @@ BAG = {"head": "Alma", "tail": "Bono", "sentences": ["Alma and Bono are unrelate
 
 _PCNN = {"word_size": 8, "num_filters": 12, "batch_size": 16, "epochs": 12, "dropout": 0.1}
 _RHIA = {**_PCNN, "mlp_size": 16}
-_VAE = {"word_size": 16, "lstm_size": 16, "latent_size": 8, "relation_size": 8, "batch_size": 16, "epochs": 12}
-_VAE |= {"learning_rate": 0.02, "input_dropout": 0.1}
+_LSTM = {"word_size": 16, "lstm_size": 16, "relation_size": 8, "batch_size": 16, "epochs": 12}
+_LSTM |= {"learning_rate": 0.02, "input_dropout": 0.1}
+_VAE = {**_LSTM, "latent_size": 8}
 _TRANSFORMER = {"encoder": None, "encoder_learning_rate": 3e-3, "batch_size": 16, "epochs": 12, "patience": None}
 TINY = {
     "rhia-eop": _RHIA,
     "cora": _RHIA,
-    "rhia-eop-bert": {**_RHIA, **_TRANSFORMER},
+    "rhia-eop-bert": {"num_filters": 12, "mlp_size": 16, "dropout": 0.1, **_TRANSFORMER},
     "pcnn-att": {**_PCNN, "learning_rate": 0.5},
     "hnre": {**_PCNN, "learning_rate": 0.5},
-    "vae-baseline": _VAE,
+    "vae-baseline": _LSTM,
     "vae-normal": _VAE,
     "vae-kb": {**_VAE, "kb_epochs": 5},
     "pare": {**_TRANSFORMER, "learning_rate": 0.01, "max_length": 32, "passage_length": 64},
@@ -60,13 +61,13 @@ def write_jsonl(path, rows):
     return path
 
 
-def write_encoder(folder):
+def write_encoder(folder, seed=0):
     """A two-layer BERT with random weights."""
     words = {word for templates in TEMPLATES.values() for template in templates for word in template.split()}
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"[]{}", *sorted(words), *NAMES]
     BertTokenizer({word: index for index, word in enumerate(vocabulary)}).save_pretrained(folder)
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     BertModel(BertConfig(vocab_size=len(vocabulary), **sizes)).save_pretrained(folder)
     return folder
 

@@ -4,43 +4,76 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
-from transformers import AutoConfig, AutoModel, AutoProcessor
-from transformers.pipelines import PIPELINE_REGISTRY
-
-from . import models
-from .messages import show_messages
-from .models import *  # noqa: F403
-
-show_messages()
-
-for _name, _model in models.MODEL_CLASSES.items():
-    AutoConfig.register(_name, _model.config_class)
-    AutoModel.register(_model.config_class, _model)
-    AutoProcessor.register(_model.config_class, models.RelationProcessor)
-PIPELINE_REGISTRY.register_pipeline(
-    "relation-extraction", pipeline_class=models.RelationExtractionPipeline, pt_model=AutoModel, type="text"
-)
+from .inference.latent_space import LatentSpace
+from .inference.registry import MODEL_CLASSES, register_encoder, register_model
+from .models.bags import Bags, Sentences
+from .models.configuration_parts import EncoderSettings, ModelSettings
+from .models.configuration_relation import RelationConfig
+from .models.embeddings import WordTable
+from .models.encoders import SentenceEncoder, build_encoder
+from .models.errors import InputError
+from .models.modeling_evidence_pooling import EvidencePoolingConfig, EvidencePoolingModel
+from .models.modeling_pare import PareConfig, PareModel
+from .models.modeling_relation import RelationOutput, RelationPreTrainedModel
+from .models.modeling_rhia_eop import RhiaEopConfig, RhiaEopModel
+from .models.modeling_selective_attention import SelectiveAttentionConfig, SelectiveAttentionModel
+from .models.modeling_vae_kb import VaeKbConfig, VaeKbModel
+from .models.pipeline_relation import RelationExtractionPipeline
+from .models.processing_relation import RelationProcessor
+from .models.settings import setting
+from .runtime.messages import show_messages
 
 # Each is imported on first use, so that no job needs, or waits for, another job's libraries.
 _FUNCTIONS = {
-    "load_bags": "data",
-    "inspect": "data",
-    "prepare": "data",
-    "embed_kb": "kb",
-    "evaluate": "evaluation.evaluating",
+    "load_bags": "data.builder",
+    "inspect": "data.summary",
+    "prepare": "data.sources",
+    "embed_kb": "kb.embeddings",
+    "align": "documents.alignment",
+    "predict": "inference.predictions",
+    "extract": "inference.extraction",
+    "iter_facts": "inference.extraction",
     "load_metric": "evaluation.evaluating",
-    "predict": "evaluation.predictions",
-    "plot_latent_space": "evaluation.latent_plot",
+    "evaluate": "reports.evaluation",
+    "write_facts": "reports.fact_files",
+    "plot_latent_space": "reports.latent_plot",
     "push": "hub.pushing",
     "convert": "hub.conversion",
-    "train": "training",
+    "train": "training.run",
     "reproduce": "training.reproduction",
-    "align": "documents.alignment",
-    "extract": "documents.extraction",
-    "iter_facts": "documents.extraction",
-    "write_facts": "documents.fact_files",
 }
-__all__ = [*models.__all__, *_FUNCTIONS]
+__all__ = [
+    "Bags",
+    "EncoderSettings",
+    "EvidencePoolingConfig",
+    "EvidencePoolingModel",
+    "InputError",
+    "LatentSpace",
+    "MODEL_CLASSES",
+    "ModelSettings",
+    "PareConfig",
+    "PareModel",
+    "RelationConfig",
+    "RelationExtractionPipeline",
+    "RelationOutput",
+    "RelationPreTrainedModel",
+    "RelationProcessor",
+    "RhiaEopConfig",
+    "RhiaEopModel",
+    "SelectiveAttentionConfig",
+    "SelectiveAttentionModel",
+    "SentenceEncoder",
+    "Sentences",
+    "VaeKbConfig",
+    "VaeKbModel",
+    "WordTable",
+    "build_encoder",
+    "register_encoder",
+    "register_model",
+    "setting",
+    "show_messages",
+    *_FUNCTIONS,
+]
 
 
 def __getattr__(name: str) -> Any:

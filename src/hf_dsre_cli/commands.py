@@ -3,28 +3,34 @@
 import json
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from transformers.utils import logging as transformers_logging
 
 import hf_dsre
-from hf_dsre.evaluation.processes import process_state
+from hf_dsre.runtime.processes import process_state
 
 from . import display
 
 
+class Result(NamedTuple):
+    value: object  # for --json
+    text: str
+
+
 def run(command: str, options: dict[str, Any]) -> None:
+    hf_dsre.show_messages()
     transformers_logging.set_verbosity_error()
     if not sys.stderr.isatty():
         transformers_logging.disable_progress_bar()
+    options.pop("code", None)  # already imported
     as_json = options.pop("as_json", False)
     result = globals()[command.replace("-", "_")](**options)
     if result and process_state().is_main_process:
-        value, text = result
-        print(json.dumps(value, indent=2) if as_json else text)
+        print(json.dumps(result.value, indent=2) if as_json else result.text)
 
 
-def _print_lines(records: Iterable[Any]) -> None:
+def _print_lines(records: Iterable[object]) -> None:
     import orjson
 
     is_main = process_state().is_main_process
@@ -34,44 +40,44 @@ def _print_lines(records: Iterable[Any]) -> None:
     sys.stdout.flush()
 
 
-def inspect(**options: Any) -> tuple[Any, str]:
+def inspect(**options: Any) -> Result:
     summary = hf_dsre.inspect(**options)
-    return summary, display.dataset(summary)
+    return Result(summary, display.dataset(summary))
 
 
-def prepare(**options: Any) -> tuple[Any, str]:
+def prepare(**options: Any) -> Result:
     sizes = ", ".join(f"{len(table):,} {name}" for name, table in hf_dsre.prepare(**options).splits.items())
-    return None, f"Wrote {sizes} bags to {options['output_dir']}."
+    return Result(None, f"Wrote {sizes} bags to {options['output_dir']}.")
 
 
-def align(**options: Any) -> tuple[Any, str]:
+def align(**options: Any) -> Result:
     report = hf_dsre.align(**options)
-    return report, display.alignment(report)
+    return Result(report, display.alignment(report))
 
 
-def embed_kb(**options: Any) -> tuple[Any, str]:
+def embed_kb(**options: Any) -> Result:
     report = hf_dsre.embed_kb(**options)
-    return report, json.dumps(report, indent=2)
+    return Result(report, json.dumps(report, indent=2))
 
 
-def train(**options: Any) -> tuple[Any, str]:
+def train(**options: Any) -> Result:
     metrics = hf_dsre.train(**options)
     table = display.metrics({name: metrics[name] for name in ("validation", "test") if metrics[name]})
     speed = f"{metrics['train_sentences_per_s']:,.0f} sentences a second"
-    return metrics, f"{table}\n\nTrained at {speed}. The model is in {options['output_dir']}."
+    return Result(metrics, f"{table}\n\nTrained at {speed}. The model is in {options['output_dir']}.")
 
 
-def reproduce(**options: Any) -> tuple[Any, str]:
+def reproduce(**options: Any) -> Result:
     rows = hf_dsre.reproduce(**options)
-    return rows, display.reproduction(rows)
+    return Result(rows, display.reproduction(rows))
 
 
-def evaluate(model: list[str], **options: Any) -> tuple[Any, str]:
+def evaluate(model: list[str], **options: Any) -> Result:
     results = hf_dsre.evaluate(model, **options)
     if len(model) > 1:
-        return results, display.metrics(results)
+        return Result(results, display.metrics(results))
     [metrics] = results.values()
-    return metrics, f"{display.metrics(results)}\n\n{display.relations(metrics)}"
+    return Result(metrics, f"{display.metrics(results)}\n\n{display.relations(metrics)}")
 
 
 def predict(**options: Any) -> None:
@@ -86,18 +92,18 @@ def extract(output: list[str] | None = None, overwrite: bool = False, **options:
         _print_lines(facts)
 
 
-def plot_latent(**options: Any) -> tuple[Any, str]:
+def plot_latent(**options: Any) -> Result:
     hf_dsre.plot_latent_space(**options)
-    return None, f"Wrote {options['output']}."
+    return Result(None, f"Wrote {options['output']}.")
 
 
-def convert(**options: Any) -> tuple[Any, str]:
+def convert(**options: Any) -> Result:
     hf_dsre.convert(**options)
-    return None, f"The model is in {options['output_dir']}."
+    return Result(None, f"The model is in {options['output_dir']}.")
 
 
-def push(**options: Any) -> tuple[Any, str]:
-    return None, hf_dsre.push(**options)
+def push(**options: Any) -> Result:
+    return Result(None, hf_dsre.push(**options))
 
 
 def demo(**options: Any) -> None:

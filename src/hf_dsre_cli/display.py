@@ -1,13 +1,17 @@
 """Results as text for a terminal."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
-_METRICS = ["average_precision", "auc", "max_f1", *(f"p@{count}" for count in (100, 200, 300, 500, 1000, 2000))]
-_METRICS += ["threshold", "micro_f1", "macro_f1", "calibration_error"]
+from hf_dsre.evaluation.results import Figures, Metrics, figures
+
+if TYPE_CHECKING:  # no command waits for another's libraries
+    from hf_dsre.data.summary import DataSummary
+    from hf_dsre.documents.alignment import AlignmentReport
+    from hf_dsre.training.reproduction import Spread, TableRow
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if value is None:
         return "undefined"
     if isinstance(value, str):  # a user's text must not carry escape codes to the terminal
@@ -15,34 +19,37 @@ def _cell(value: Any) -> str:
     return f"{value:.3f}" if isinstance(value, float) else f"{value:,}"
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells = [[_cell(value) for value in row] for row in (header, *rows)]
     first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
     return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]).rstrip() for row in cells)
 
 
-def metrics(results: dict[str, dict[str, Any]]) -> str:
-    def flat(result: dict[str, Any]) -> dict[str, Any]:
-        figures = {name: result[name] for name in ("bags", "facts", *_METRICS)}
-        for group, title in (("sentences_kept", "sentences kept: "), ("long_tail", "long tail ")):
-            for part, values in result.get(group, {}).items():
-                figures |= {f"{title}{part.replace('_', ' ')}, {name}": value for name, value in values.items()}
-        return figures
+def metrics(results: dict[str, Metrics]) -> str:
+    def flat(result: Metrics) -> Figures:
+        shown = {"bags": result["bags"], "facts": result["facts"], "threshold": result["threshold"], **figures(result)}
+        for title, groups in (
+            ("sentences kept:", result["sentences_kept"]),
+            ("long tail", result.get("long_tail", {})),
+        ):
+            for part, values in groups.items():
+                shown |= {f"{title} {part.replace('_', ' ')}, {name}": value for name, value in values.items()}
+        return shown
 
     columns = [flat(result) for result in results.values()]
     return table(["", *results], ([name, *(column.get(name) for column in columns)] for name in columns[0]))
 
 
-def relations(result: dict[str, Any]) -> str:
+def relations(result: Metrics) -> str:
     keys = ("facts", "predicted", "precision", "recall", "f1", "average_precision")
     rows = sorted(result["per_relation"].items(), key=lambda item: -item[1]["facts"])
-    return table(["relation", *keys], ([name, *(row[key] for key in keys)] for name, row in rows))
+    return table(["relation", *keys], ([name, *map(row.get, keys)] for name, row in rows))
 
 
-def dataset(summary: dict[str, Any]) -> str:
+def dataset(summary: "DataSummary") -> str:
     splits = summary["splits"].values()
     keys = ("rows", "repeated", "unlabelled", "bags", "sentences", "facts", "na_bags", "single_sentence_bags")
-    rows = [[key.replace("_", " "), *(split[key] for split in splits)] for key in keys]
+    rows = [[key.replace("_", " "), *(split.get(key) for split in splits)] for key in keys]
     rows += [[f"bag size, {key}", *(split["bag_size"][key] for split in splits)] for key in ("median", "p99", "max")]
     rows += [[f"skipped: {why}", *(split["skipped"].get(why, 0) for split in splits)] for why in summary["skipped"]]
     lines = [
@@ -59,7 +66,7 @@ def dataset(summary: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def alignment(report: dict[str, Any]) -> str:
+def alignment(report: "AlignmentReport") -> str:
     rows = [
         [
             name,
@@ -79,8 +86,8 @@ def alignment(report: dict[str, Any]) -> str:
     )
 
 
-def reproduction(rows: list[dict[str, Any]]) -> str:
-    def measured(figure: dict[str, Any] | None) -> str | None:
+def reproduction(rows: list["TableRow"]) -> str:
+    def measured(figure: "Spread | None") -> str | None:
         if figure is None:
             return None
         return f"{figure['mean']:.3f}" + ("" if figure["deviation"] is None else f" ± {figure['deviation']:.3f}")

@@ -1,36 +1,43 @@
 """The entry point: parse, set the process up, run one command, and turn a user's mistake into a short message."""
 
-import gc
 import os
 import sys
 from collections.abc import Sequence
 
-from .allocator import keep_freed_memory, restart_without_small_block_caches
-from .arguments import parse
+from .startup import import_users_code, package_not_yet_run
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = vars(parse(argv))
-    if argv is None and options["command"] in ("train", "reproduce"):  # only then is this process ours
-        restart_without_small_block_caches()
-    keep_freed_memory()
+    arguments = sys.argv[1:] if argv is None else argv
+    import_users_code(arguments)
+    with package_not_yet_run():
+        from hf_dsre.runtime.errors import InputError
+        from hf_dsre.runtime.memory import tune_allocator
+
+        from .arguments import parse
+
+        options = vars(parse(arguments))
+        command = options.pop("command")
+        # With `argv`, the process is another program's.
+        tune_allocator(may_restart=argv is None and command in ("train", "reproduce"))
     try:
-        gc.disable()  # a quarter of the import's time would go to collecting objects that all stay
         from . import commands
 
-        gc.freeze()
-        gc.enable()
-        commands.run(options.pop("command"), options)
+        commands.run(command, options)
     except BrokenPipeError:  # such as `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (ValueError, OSError, FloatingPointError) as error:
+    except (InputError, OSError, FloatingPointError) as error:
         if os.environ.get("HF_DSRE_DEBUG"):
             raise
-        has_file = isinstance(error, OSError) and error.filename
-        message = f"{error.filename}: {error.strerror}." if has_file else str(error)  # type: ignore[union-attr]
-        print("error:", "\n".join(message.strip().splitlines()[:2]), file=sys.stderr)
+        print("error:", _message(error), file=sys.stderr)
         return 1
     except KeyboardInterrupt as interruption:
         print(f"Interrupted. {interruption}", file=sys.stderr)
         return 130
     return 0
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return "\n".join(str(error).strip().splitlines()[:2])

@@ -16,14 +16,16 @@ from hypothesis import strategies as st
 from support import task_rows, write_jsonl
 
 import hf_dsre
-from hf_dsre.data import files, read_bags, sources
+from hf_dsre.data import sources
 from hf_dsre.data.bag_table import unordered_pairs
 from hf_dsre.data.corpora import CORPORA
 from hf_dsre.data.labels import read_hierarchy, read_label_map
+from hf_dsre.data.sources import read_bags
 from hf_dsre.data.vectors import find_vectors, read_vectors
 from hf_dsre.documents.lexicon import Lexicon
 from hf_dsre.documents.reading import read_documents
-from hf_dsre.kb import read_triples
+from hf_dsre.files import opening
+from hf_dsre.kb.triples import read_triples
 
 ROWS = [
     ("Zürich , by the lake , is in Switzerland", "Switzerland", "Zürich", "contains"),
@@ -164,7 +166,7 @@ def test_a_bad_file_gets_a_message_that_names_the_cause(content, cause, file, cl
 
 
 def test_a_line_past_the_limit_is_refused(file, monkeypatch):
-    monkeypatch.setattr(files, "MAX_LINE_CHARACTERS", 200)
+    monkeypatch.setattr(opening, "MAX_LINE_CHARACTERS", 200)
     with pytest.raises(ValueError, match="line 4: longer than the limit"):
         read_bags(file(LAYOUTS["opennre"] + " " * 300))
 

@@ -15,15 +15,15 @@ from support import NAMES, TEMPLATES, TINY, task_rows, write_jsonl
 from transformers import AutoTokenizer, BertForTokenClassification, pipeline
 
 import hf_dsre
-from hf_dsre.data import read_bags
 from hf_dsre.data.bag_table import is_na, pair_fold, pairs
+from hf_dsre.data.sources import read_bags
 from hf_dsre.documents import reading
 from hf_dsre.documents.folding import fold_names
 from hf_dsre.documents.lexicon import Lexicon
 from hf_dsre.documents.matching import NameMatcher
 from hf_dsre.documents.recognition import whole_names
 from hf_dsre.documents.sentences import sentence_ends
-from hf_dsre.kb import read_triples
+from hf_dsre.kb.triples import read_triples
 from hf_dsre.training.run import _Run
 
 

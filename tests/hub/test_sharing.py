@@ -13,6 +13,7 @@ from support import BAG, ONE_OF_EACH_TYPE, TINY, flags, run_python, scores_of, t
 from transformers import AutoModel, AutoProcessor, pipeline
 
 import hf_dsre
+from hf_dsre.training.recipe import read_recipe
 
 
 def scores(model):
@@ -155,11 +156,13 @@ def test_training_starts_from_a_hub_model_with_new_relations(recipe, trained, ti
     rows = [
         {**row, "relation": row["relation"].replace("/org/company/place", "/a/new/one")} for row in task_rows(0, 200)
     ]
-    frozen = {"max_steps": 1, "learning_rate": 0, "encoder_learning_rate": 0, "word_learning_rate": 0}
+    used = read_recipe(recipe).used_alone()
+    frozen = {name: 0 for name in ("learning_rate", "encoder_learning_rate", "word_learning_rate") if name in used}
+    settings = {name: value for name, value in tiny(recipe).items() if name != "encoder"} | frozen
     data = write_jsonl(tmp_path / "rows.jsonl", rows)
-    hf_dsre.train(recipe, data, tmp_path / "new", **{**tiny(recipe), **frozen}, init_from=f"tester/start-{recipe}")
+    hf_dsre.train(recipe, data, tmp_path / "new", **settings, max_steps=1, init_from=f"tester/start-{recipe}")
     old, new = AutoModel.from_pretrained(trained(recipe)), AutoModel.from_pretrained(tmp_path / "new")
-    assert "/a/new/one" in scores(tmp_path / "new") and "/org/company/place" not in new.config.relations
+    assert list(new.config.relations) == [*old.config.relations, "/a/new/one"]
     torch.testing.assert_close(new.encoder.state_dict(), old.encoder.state_dict())
     for key in [key for key in old.state_dict() if key.endswith("classifier.weight") and "order" not in key]:
         rows = [model.get_parameter(key)[model.config.label2id["/org/company/founders"]] for model in (old, new)]

@@ -12,7 +12,8 @@ from support import BAG, scores_of
 from transformers import AutoModel, AutoProcessor, pipeline
 
 import hf_dsre
-from hf_dsre.kb import KbEmbeddings, embeddings
+from hf_dsre.kb import embeddings
+from hf_dsre.kb.embeddings import KbEmbeddings
 
 STORED = Path(__file__).parents[1] / "stored" / "v1"
 RHIA = Path(__file__).parents[1] / "conformance" / "rhia"
@@ -39,17 +40,17 @@ def stored(tmp_path):
 
 def test_newer_versions_are_refused(stored, monkeypatch):
     config = stored / "rhia_eop" / "config.json"
-    config.write_text(json.dumps({**json.loads(config.read_text()), "format_version": 2}))
+    config.write_text(json.dumps({**json.loads(config.read_text()), "format_version": 99}))
     table = pq.read_table(stored / "bags" / "train.parquet")
     pq.write_table(
-        table.replace_schema_metadata({"hf_dsre": '{"format_version": 2}'}), stored / "bags" / "train.parquet"
+        table.replace_schema_metadata({"hf_dsre": '{"format_version": 99}'}), stored / "bags" / "train.parquet"
     )
     with monkeypatch.context() as patch:
         kb = KbEmbeddings.load(stored / "kb")
-        patch.setattr(embeddings, "EMBEDDINGS_FORMAT", 2)
+        patch.setattr(embeddings, "EMBEDDINGS_FORMAT", 99)
         kb.save(stored / "kb")
     for load, name in ((AutoModel.from_pretrained, "rhia_eop"), (hf_dsre.load_bags, "bags"), (KbEmbeddings.load, "kb")):
-        with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
+        with pytest.raises(ValueError, match=r"format version 99.*Upgrade"):
             load(stored / name)
 
 

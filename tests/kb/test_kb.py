@@ -9,9 +9,12 @@ from support import BAG, NAMES, TINY, flags, task_rows
 from transformers import AutoModel
 
 import hf_dsre
-from hf_dsre.data import read_bags
-from hf_dsre.kb import KbEmbeddings, TransESettings, embeddings, read_triples, transe
+from hf_dsre.data.sources import read_bags
+from hf_dsre.kb import embeddings, transe
+from hf_dsre.kb.embeddings import KbEmbeddings
 from hf_dsre.kb.priors import prior_means
+from hf_dsre.kb.settings import TransESettings
+from hf_dsre.kb.triples import read_triples
 
 
 def test_the_written_out_gradients_are_autograds():
@@ -96,12 +99,14 @@ def test_kb_takes_embeddings_or_a_users_vectors_and_refuses_unfit_ones(task, cli
             "--output-dir",
             tmp_path / "model",
             "--overwrite",
-            *flags({**TINY["vae-kb"], "epochs": 1}),
+            *flags({**TINY["vae-normal"], "epochs": 1}),
         ]
         return cli("train", "vae-kb", "--kb", kb, *arguments, *more, **options)
 
     hf_dsre.embed_kb(task / "kb.tsv", task, tmp_path / "ours", size=8, epochs=1)
     train(tmp_path / "ours")
+    assert "kb_epochs has no effect" in train(tmp_path / "ours", "--kb-epochs", 4, fails=True)
+    assert "cannot be joined" in train(tmp_path / "ours", "--kb", task / "kb.tsv", fails=True)
     assert "width 8, but latent_size is 4" in train(tmp_path / "ours", "--latent-size", 4, fails=True)
     hf_dsre.embed_kb(task / "kb.tsv", task / "train.jsonl", tmp_path / "leaky", size=8, epochs=1)
     assert "80 of this data's validation and test pairs" in train(tmp_path / "leaky", fails=True)

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from transformers import AutoModel, AutoProcessor
 
 import hf_dsre
-from hf_dsre.models.batch import Sentences
+from hf_dsre.models.bags import Sentences
 from hf_dsre.models.tokenization import word_backend, word_tokenizer
 
 RHIA, VAE = (Path(__file__).parents[1] / "conformance" / name for name in ("rhia", "vae"))

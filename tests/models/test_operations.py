@@ -6,23 +6,22 @@ import torch.nn.functional as F
 from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 
 from hf_dsre import VaeKbConfig
-from hf_dsre.models import convolution, layers, word_loss
-from hf_dsre.models.batch import Sentences
-from hf_dsre.models.embeddings import MAX_TRANSFORMER_PADDING
+from hf_dsre.models import kernels
+from hf_dsre.models.bags import Sentences
+from hf_dsre.models.configuration_relation import relation_chain
 from hf_dsre.models.encoders import BiLstmEncoder
-from hf_dsre.models.hierarchy import relation_chain
-from hf_dsre.models.padding import padded_groups
+from hf_dsre.models.kernels import TRANSFORMER_PADDING, padded_groups
 
 
-@pytest.mark.parametrize("gradients", [convolution._sparse_gradients, convolution._dense_gradients])
+@pytest.mark.parametrize("gradients", [kernels._sparse_gradients, kernels._dense_gradients])
 def test_convolved_max_has_the_values_and_gradients_of_conv1d(gradients, monkeypatch):
-    monkeypatch.setattr(convolution, "_sparse_gradients", gradients)
+    monkeypatch.setattr(kernels, "_sparse_gradients", gradients)
     torch.manual_seed(0)
     inputs = [torch.randn(shape, requires_grad=True) for shape in ((40, 5), (7, 5, 3), (7,))]
     pieces = torch.tensor([0] * 9 + [6] * 2 + [1] + [3] * 12 + [6] + [4] * 13)  # 2 and 5 are empty; 6 is no piece
     features = F.conv1d(inputs[0].T, *inputs[1:]).T
     plain = torch.stack([F.pad(features[pieces == piece], (0, 0, 0, 1)).max(0).values for piece in range(6)])
-    packed, direction = convolution.convolved_max(*inputs, pieces, 6), torch.randn(6, 7)
+    packed, direction = kernels.convolved_max(*inputs, pieces, 6), torch.randn(6, 7)
     torch.testing.assert_close(packed, plain)
     torch.testing.assert_close(*(torch.autograd.grad(result, inputs, direction) for result in (packed, plain)))
 
@@ -44,11 +43,11 @@ def test_padded_lstm_has_the_values_and_gradients_of_a_packed_sequence():
 
 @pytest.mark.parametrize("highest", [3, 40])
 def test_word_loss_has_the_values_and_gradients_of_torchs_adaptive_softmax(highest, monkeypatch):
-    monkeypatch.setattr(word_loss, "LOGITS_AT_ONCE", 64)
+    monkeypatch.setattr(kernels, "LOGITS_AT_ONCE", 64)
     torch.manual_seed(0)
     softmax, states = torch.nn.AdaptiveLogSoftmaxWithLoss(16, 40, [4, 12]), torch.randn(50, 16, requires_grad=True)
     words, weights = torch.randint(highest, (50,)), torch.rand(50)
-    losses = word_loss.adaptive_word_loss(softmax, states, words, weights), -softmax(states, words).output @ weights
+    losses = kernels.adaptive_word_loss(softmax, states, words, weights), -softmax(states, words).output @ weights
     torch.testing.assert_close(*losses)
     inputs = [states, *softmax.parameters()]
     torch.testing.assert_close(*(torch.autograd.grad(3 * loss, inputs, materialize_grads=True) for loss in losses))
@@ -57,11 +56,11 @@ def test_word_loss_has_the_values_and_gradients_of_torchs_adaptive_softmax(highe
 @pytest.mark.parametrize("shape", [(3, 256), (7, 43, 256)])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float, 1e-6), (torch.bfloat16, 0.01)])
 def test_linear_has_the_values_and_gradients_of_torchs(shape, dtype, tolerance, monkeypatch):
-    monkeypatch.setattr(layers, "ONEDNN_HAS_AVX512", torch.backends.mkldnn.is_available())
+    monkeypatch.setattr(kernels, "ONEDNN_HAS_AVX512", torch.backends.mkldnn.is_available())
     torch.manual_seed(0)
     inputs = [torch.randn(size, requires_grad=True) for size in (shape, (512, 256), (512,))]
     with torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
-        ours = layers.linear(*inputs)
+        ours = kernels.linear(*inputs)
     plain = F.linear(*inputs)
     assert ours.dtype == dtype
     direction = torch.randn_like(plain)
@@ -73,14 +72,14 @@ def test_linear_has_the_values_and_gradients_of_torchs(shape, dtype, tolerance, 
 def test_tanh_has_the_values_and_gradients_of_torchs():
     inputs = torch.linspace(-20, 20, 4001, requires_grad=True)
     results = [
-        (result, *torch.autograd.grad(result.sum(), inputs)) for result in (layers.tanh(inputs * 1), inputs.tanh())
+        (result, *torch.autograd.grad(result.sum(), inputs)) for result in (kernels.tanh(inputs * 1), inputs.tanh())
     ]
     torch.testing.assert_close(*results, atol=1e-6, rtol=0)
 
 
 def test_bf16_rows_are_rounded_to_few_shapes_with_little_waste():
     with torch.autocast("cpu", torch.bfloat16):
-        spare = {count: layers.spare_rows(count, torch.zeros(1)) for count in range(257, 4097)}
+        spare = {count: kernels.spare_rows(count, torch.zeros(1)) for count in range(257, 4097)}
     assert len({count + rows for count, rows in spare.items()}) == 32
     assert all(rows < count / 8 for count, rows in spare.items())
 
@@ -88,7 +87,7 @@ def test_bf16_rows_are_rounded_to_few_shapes_with_little_waste():
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
 def test_dropout_drops_its_share_and_keeps_the_mean(share):
     torch.manual_seed(0)
-    dropout, ones = layers.Dropout(share), torch.ones(100_001, 4)
+    dropout, ones = kernels.Dropout(share), torch.ones(100_001, 4)
     dropped = dropout(ones)
     assert dropped.unique().tolist() == pytest.approx([0, 1 / (1 - share)])
     assert (dropped == 0).float().mean(0).tolist() == pytest.approx([share] * 4, abs=0.005)
@@ -98,7 +97,7 @@ def test_dropout_drops_its_share_and_keeps_the_mean(share):
 @pytest.mark.parametrize("count", [1, 7, 100, 3000])
 def test_transformer_groups_hold_each_sentence_once_with_under_a_tenth_padding(count):
     lengths = torch.randint(3, 120, (count,), generator=torch.Generator().manual_seed(count))
-    groups = list(padded_groups(lengths, MAX_TRANSFORMER_PADDING))
+    groups = list(padded_groups(lengths, TRANSFORMER_PADDING))
     assert sorted(torch.cat([group.rows[group.real] for group in groups]).tolist()) == list(range(lengths.sum()))
     assert lengths.sum() > 0.9 * sum(group.real.numel() for group in groups)
 

@@ -8,24 +8,23 @@ from pathlib import Path
 
 import torch
 
-from hf_dsre.data import read_bags
-from hf_dsre.data.bag_table import is_na
+from hf_dsre.data.sources import read_bags
 from hf_dsre.training import run
-from hf_dsre.training.batching import TrainingBags
-from hf_dsre.training.loop import TrainingLoop
-from hf_dsre.training.recipe import load_recipe
+from hf_dsre.training.building import describe_saved
+from hf_dsre.training.recipe import load_recipe, read_recipe
 from hf_dsre_cli.main import main
 
-NO_NOISE = {"dropout": 0, "input_dropout": 0}
+
+def prepared_run(recipe, data, folder=Path("unused"), **settings):
+    chosen = load_recipe(recipe, settings, None, describe_saved)
+    return run._Run(chosen, read_bags(data), run._accelerator(chosen, folder), folder)
 
 
 def make_loop(recipe, data, **settings):
-    chosen, folder = load_recipe(recipe, **{"precision": "fp32", **settings, **NO_NOISE}), Path("unused")
-    ready = run._Run(chosen, read_bags(data), run._accelerator(chosen, folder), folder)
-    bags = TrainingBags(ready.encoded, ready.labels, is_na(ready.train), ready.priors, ready.kept, chosen.training)
-    return TrainingLoop(
-        ready.accelerator, ready.model, ready.processor, bags, ready.validation, chosen.training, folder
-    )
+    """Without dropout."""
+    no_noise = {name: 0 for name in ("dropout", "input_dropout") if name in read_recipe(recipe).used_alone()}
+    ready = prepared_run(recipe, data, **{"precision": "fp32", **settings, **no_noise})
+    return ready.loop(ready.model, ready.kept, ready.folder)
 
 
 def gradients(loop):

@@ -14,7 +14,7 @@ from training import steps
 from transformers import pipeline
 
 import hf_dsre
-from hf_dsre.evaluation.processes import even_shares
+from hf_dsre.runtime.processes import even_shares
 
 CPU = torch.device("cpu")
 

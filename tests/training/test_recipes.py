@@ -2,7 +2,6 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -11,18 +10,11 @@ from support import BAG, TINY, flags, task_rows, write_jsonl
 from transformers import AutoModel, AutoProcessor
 
 import hf_dsre
-from hf_dsre.training import reproduction
-from hf_dsre.training.recipe import load_recipe
-from hf_dsre.training.settings import KINDS, TrainingSettings
+from hf_dsre.training.recipe import checked, read_recipe
+from hf_dsre.training.tables import ABLATIONS
 from hf_dsre_cli.arguments import parse
 
 ROOT = Path(__file__).parents[2]
-
-
-def test_every_flag_is_a_setting_and_every_training_setting_is_a_flag():
-    training = {field.name for field in fields(TrainingSettings)}
-    models = {field.name for model in hf_dsre.MODEL_CLASSES.values() for field in fields(model.config_class)}
-    assert training <= set(KINDS) <= training | models and not training & models
 
 
 @pytest.mark.parametrize(
@@ -30,6 +22,8 @@ def test_every_flag_is_a_setting_and_every_training_setting_is_a_flag():
     [
         (["--help"], "extract"),
         (["train", "--help"], "--learning-rate"),
+        (["train", "best", "--help"], "--companion-share"),
+        (["embed-kb", "--help"], "--margin"),
         (["train", "rhia", "--data", "d", "--output-dir", "o"], "Did you mean rhia-eop?"),
         (["train", "fast", "--data", "d", "--output-dir", "o", "--learning-rat", "1"], "Did you mean --learning-rate?"),
         (["train", "fast", "--data", "d", "--output-dir", "o", "--epochs", "many"], "expected a number"),
@@ -53,7 +47,12 @@ def test_help_and_usage_errors_import_no_heavy_library(arguments, expected):
         ("fast", {"cell": "cora"}, "has no setting cell"),
         ("fast", {"log_with": "tensorbored"}, "tensorbored"),
         ("vae-kb", {}, "pass --kb"),
-        ("vae-normal", {"compile": True}, "compile works for"),
+        ("vae-normal", {"compile": True}, "--compile would have no effect"),
+        ("fast", {"lstm_size": 9}, "--lstm-size would have no effect"),
+        ("pare", {"num_filters": 3}, "--num-filters would have no effect"),
+        ("vae-baseline", {"latent_size": 3}, "--latent-size would have no effect"),
+        ("fast", {"names_only": True, "context": 3}, "--context would have no effect"),
+        ("pare", {"encoder": None}, "needs a transformer"),
     ],
 )
 def test_a_bad_setting_is_refused_before_the_data_is_read(recipe, settings, cause, tmp_path):
@@ -64,8 +63,8 @@ def test_a_bad_setting_is_refused_before_the_data_is_read(recipe, settings, caus
 def test_a_recipe_file_builds_on_a_base_and_flags_win(tmp_path):
     path = tmp_path / "mine.yaml"
     path.write_bytes("\ufeffBase: vae-normal\r\nLearning-Rate: 1e-4\r\ndropout: 0.2\r\nepochs: 3\r\n".encode())
-    recipe = load_recipe(path, "wikidistant", epochs="7")
-    assert (recipe.training.learning_rate, recipe.training.epochs, recipe.published) == (1e-4, 7, {})
+    recipe = read_recipe(path).resolve(checked({"epochs": "7"}), "wikidistant")
+    assert (recipe.training.learning_rate, recipe.training.epochs, read_recipe(path).published) == (1e-4, 7, {})
     assert (recipe.model["dropout"], recipe.model["relation_size"], recipe.model["prior"]) == (0.2, 128, "normal")
     for text, cause in (
         ("base: fast\nepocs: 1", "Did you mean epochs"),
@@ -74,12 +73,12 @@ def test_a_recipe_file_builds_on_a_base_and_flags_win(tmp_path):
     ):
         path.write_text(text)
         with pytest.raises(ValueError, match=f"mine.yaml: .*{cause}"):
-            load_recipe(path)
+            read_recipe(path)
 
 
-@pytest.mark.parametrize("row", reproduction._ABLATIONS)
+@pytest.mark.parametrize("row", ABLATIONS)
 def test_each_ablation_learns_and_differs_from_the_full_model(row, task, trained, tmp_path):
-    metrics = hf_dsre.train("rhia-eop", task, tmp_path, **TINY["rhia-eop"], **reproduction._ABLATIONS[row][0])
+    metrics = hf_dsre.train(ABLATIONS[row], task, tmp_path, **TINY["rhia-eop"])
     batch = AutoProcessor.from_pretrained(tmp_path)(BAG)
     ablated, full = (AutoModel.from_pretrained(folder)(**batch) for folder in (tmp_path, trained("rhia-eop")))
     assert metrics["test"]["average_precision"] > 0.9 and not torch.allclose(ablated.logits, full.logits)
@@ -99,7 +98,8 @@ def test_a_hierarchy_file_gives_the_levels(task, tmp_path):
 
 @pytest.mark.parametrize("recipe", ["rhia-eop", "vae-normal"])
 def test_a_transformer_trains_under_both_papers_heads_and_is_saved_with_them(recipe, task, encoder, tmp_path):
-    settings = {**TINY[recipe], "encoder": encoder, "encoder_learning_rate": 3e-3, "epochs": 10, "patience": None}
+    sizes = {name: value for name, value in TINY[recipe].items() if (recipe, name) != ("rhia-eop", "word_size")}
+    settings = {**sizes, "encoder": encoder, "encoder_learning_rate": 3e-3, "epochs": 10, "patience": None}
     metrics = hf_dsre.train(recipe, task, tmp_path, **settings, gradient_checkpointing=True)
     assert metrics["test"]["average_precision"] > 0.9
     assert len(AutoProcessor.from_pretrained(tmp_path).marker_ids) == 4
@@ -151,6 +151,7 @@ def test_every_command_in_the_docs_and_cards_parses():
     commands = [
         line for page in pages for line in re.findall(r"(?m)^hf-dsre ([^#>\n]+)", page.read_text().replace("\\\n", ""))
     ]
+    commands = [command for command in commands if "--code" not in command]  # another test runs those
     assert len(commands) > 20
     for command in commands:
         assert parse(command.replace("my-recipe.yaml", "fast").split()).command

@@ -230,7 +230,8 @@ def test_a_run_gives_the_holes_in_its_heap_back(task, tiny, tmp_path, monkeypatc
         del blocks
         measure(loop)
 
-    monkeypatch.setattr("hf_dsre.training.loop.RELEASE_SECONDS", 0)
+    monkeypatch.setattr("hf_dsre.training.loop.RELEASE_SECONDS", -1)
+    monkeypatch.delenv("GLIBC_TUNABLES", raising=False)
     at_step(monkeypatch, 3, leave_holes)
     at_step(monkeypatch, 12, measure)
     hf_dsre.train("fast", task, tmp_path, **tiny("fast"), max_steps=13)
@@ -240,10 +241,9 @@ def test_a_run_gives_the_holes_in_its_heap_back(task, tiny, tmp_path, monkeypatc
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the caches are glibc's")
 def test_the_train_command_restarts_once_without_small_block_caches_and_keeps_other_tunables():
     program = """
-import os, sys
+import os
 from hf_dsre_cli import main
 print(os.environ["GLIBC_TUNABLES"], flush=True)
-main.keep_freed_memory = sys.exit
 main.main()
 """
     environment = {**os.environ, "GLIBC_TUNABLES": "glibc.malloc.arena_max=2"}

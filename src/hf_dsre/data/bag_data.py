@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from ..runtime.errors import InputError
 from .bag_table import is_na, relation_counts, unordered_pairs
 
 logger = logging.getLogger(__name__)
@@ -41,13 +42,13 @@ class BagData:
         if self.undivided:
             return self.splits["train"]
         if name not in self.splits:
-            raise ValueError(f"{self.name} has no {name} split; it has {', '.join(self.splits)}.")
+            raise InputError(f"{self.name} has no {name} split; it has {', '.join(self.splits)}.")
         return self.splits[name]
 
     def require_labels(self, *splits: str) -> None:
         for name, counts in self.counts.items():
             if counts.unlabelled and (self.undivided or name in splits):
-                raise ValueError(
+                raise InputError(
                     f"{self.name}: {counts.unlabelled:,} of {counts.rows:,} {name} rows have no relation label. Write "
                     "NA where there is no relation (pandas reads NA as missing unless keep_default_na=False)."
                 )

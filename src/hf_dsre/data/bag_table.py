@@ -4,13 +4,12 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, count, islice
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..models.bags import Located
+from ..models.mentions import Located, Span
 
 SENTENCE = pa.struct([("text", pa.string()), ("head", pa.list_(pa.int32())), ("tail", pa.list_(pa.int32()))])
 SCHEMA = pa.schema(
@@ -22,8 +21,8 @@ SCHEMA = pa.schema(
 )
 
 
-def sentence_column(bags: Sequence[Sequence[Any]]) -> pa.Array:
-    """From sentences that start with text, head span and tail span. Several times as fast as from dicts."""
+def sentence_column(bags: Sequence[Sequence[tuple[str, Span, Span]]]) -> pa.Array:
+    """From each sentence's text, head span and tail span. Several times as fast as from dicts."""
     sentences = list(chain.from_iterable(bags))
     edges = np.fromiter(chain.from_iterable(item[1] + item[2] for item in sentences), np.int32).reshape(-1, 2, 2)
     offsets = pa.array(np.arange(0, 2 * len(sentences) + 1, 2, dtype=np.int32))

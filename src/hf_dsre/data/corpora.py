@@ -10,7 +10,8 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
-from .files import cache_dir, staged_file, staged_folder
+from ..files.locations import cache_dir, is_local
+from ..files.writing import staged_file, staged_folder
 
 _OPENNRE = "https://thunlp.oss-cn-qingdao.aliyuncs.com/opennre/benchmark"
 _NYT_570K = "https://github.com/ZhixiuYe/Intra-Bag-and-Inter-Bag-Attentions/raw/master/NYT_data"
@@ -36,6 +37,11 @@ CORPORA = {
     "wiki20m": _opennre("wiki20m", "train", "val", "test"),
     "wikidistant": _opennre("wiki_distant", "train", "val", "test"),
 }
+
+
+def corpus_name(data: object) -> str | None:
+    """The standard corpus that `data` stands for. A file or a folder of the same name is the user's own."""
+    return data if isinstance(data, str) and data in CORPORA and not is_local(data) else None
 
 
 def fetch_corpus(name: str) -> Path:

@@ -1,15 +1,17 @@
 """Grouping rows into bags."""
 
-import gc
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
-from tqdm.auto import tqdm
 
-from ..models.mentions import MAX_BAG_SENTENCES, UnusableSentence, locate_pair
+from ..files.tables import Table
+from ..models.mentions import MAX_BAG_SENTENCES, Span, UnusableSentence, locate_pair
+from ..runtime.errors import InputError
+from ..runtime.memory import without_cycle_collection
+from ..runtime.progress import progress_bar
 from .bag_data import BagData, RowCounts
 from .bag_table import SCHEMA, sentence_column
 from .labels import na_spellings
@@ -17,34 +19,29 @@ from .readers import read_rows
 from .rows import Row
 
 
-@contextmanager
-def without_cycle_collection() -> Iterator[None]:
-    """Python's cycle collector would walk millions of new, cycle-free objects again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+class _Bag(NamedTuple):
+    head: str
+    tail: str
+    # Dicts serve as ordered sets.
+    relations: dict[str, None]
+    sentences: dict[tuple[str, Span, Span], None]
 
 
 class _Split:
     def __init__(self) -> None:
-        # By pair of ids: the names, the relations and the sentences. Dicts serve as ordered sets.
-        self.bags: dict[tuple[str, str], tuple[str, str, dict[str, None], dict[Any, None]]] = {}
+        self.bags: dict[tuple[str, str], _Bag] = {}  # by pair of ids
         self.counts = RowCounts()
         self.label_rows: Counter[str] = Counter()
 
-    def add(self, rows: Iterable[Row], source: Any) -> None:
-        for row in tqdm(rows, f"Reading {getattr(source, 'name', 'rows')}", unit=" rows", delay=2, disable=None):
+    def add(self, rows: Iterable[Row], source: Path | str) -> None:
+        for row in progress_bar(f"Reading {getattr(source, 'name', 'rows')}", "rows", rows):
             self.counts.rows += 1
             try:
                 self._add(row)
             except UnusableSentence as reason:
                 self.counts.skipped[str(reason)] = self.counts.skipped.get(str(reason), 0) + 1
             except ValueError as error:
-                raise ValueError(f"{source}, line {row.line}: {error}.") from None
+                raise InputError(f"{source}, line {row.line}: {error}.") from None
 
     def _add(self, row: Row) -> None:
         _, text, head, tail, relations, head_id, tail_id, head_span, tail_span = row
@@ -56,33 +53,33 @@ class _Split:
         head, tail = head or text[slice(*head_span)], tail or text[slice(*tail_span)]
         pair = head_id or head, tail_id or tail
         if (bag := self.bags.get(pair)) is None:
-            bag = self.bags[pair] = head, tail, {}, {}
+            bag = self.bags[pair] = _Bag(head, tail, {}, {})
         if relations is None:
             self.counts.unlabelled += 1
         for relation in relations or ():
-            bag[2][relation] = None
+            bag.relations[relation] = None
             self.label_rows[relation] += 1
         sentence = text, head_span, tail_span
-        self.counts.repeated += sentence in bag[3]
-        bag[3][sentence] = None
-        if len(bag[3]) > MAX_BAG_SENTENCES:
-            raise ValueError(f"{head!r} and {tail!r} have more than the limit of {MAX_BAG_SENTENCES:,} sentences")
+        self.counts.repeated += sentence in bag.sentences
+        bag.sentences[sentence] = None
+        if len(bag.sentences) > MAX_BAG_SENTENCES:
+            raise InputError(f"{head!r} and {tail!r} have more than the limit of {MAX_BAG_SENTENCES:,} sentences")
 
     def table(self, not_facts: set[str]) -> pa.Table:
         bags = self.bags.values()
         columns = [
-            [bag[0] for bag in bags],
-            [bag[1] for bag in bags],
+            [bag.head for bag in bags],
+            [bag.tail for bag in bags],
             [head for head, _ in self.bags],
             [tail for _, tail in self.bags],
-            [[name for name in bag[2] if name not in not_facts] for bag in bags],
-            sentence_column([list(bag[3]) for bag in bags]),
+            [[name for name in bag.relations if name not in not_facts] for bag in bags],
+            sentence_column([list(bag.sentences) for bag in bags]),
         ]
         return pa.table(columns, schema=SCHEMA)
 
 
 def group_into_bags(
-    sources: Mapping[str, Sequence[Any]],
+    sources: Mapping[str, Sequence[Path | Table]],
     label_map: list[str] | None = None,
     na_label: str | None = None,
     columns: Mapping[str, str] | None = None,
@@ -93,7 +90,7 @@ def group_into_bags(
     with without_cycle_collection():
         for name, split in splits.items():
             for source in sources[name]:
-                split.add(read_rows(source, columns), source if hasattr(source, "is_file") else "The data")
+                split.add(read_rows(source, columns), source if isinstance(source, Path) else "The data")
 
         labels = dict.fromkeys(
             [*(label_map or ()), *(label for split in splits.values() for label in split.label_rows)]
@@ -119,4 +116,4 @@ def group_into_bags(
 
 
 def _has_empty_label_list(split: _Split) -> bool:
-    return not split.counts.unlabelled and any(not bag[2] for bag in split.bags.values())
+    return not split.counts.unlabelled and any(not bag.relations for bag in split.bags.values())

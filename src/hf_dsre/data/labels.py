@@ -4,8 +4,10 @@ import json
 from collections.abc import Collection
 from pathlib import Path
 
-from .files import numbered_lines, open_text
-from .records import Columns, read_records, text_of
+from ..files.columns import Columns
+from ..files.opening import numbered_lines, open_text
+from ..files.tables import read_records, text_of
+from ..runtime.errors import InputError
 
 LABEL_MAP_ENDINGS = ("rel2id.json", "relation2id.json", "relation2id.txt", "rel2id.txt")
 _NA_SPELLINGS = ("na", "n/a", "no_relation", "no relation", "none")
@@ -16,7 +18,7 @@ def na_spellings(labels: Collection[str], chosen: str | None) -> list[str]:
     """The labels that mean "no relation", the main one first. `chosen` overrides, and "" says there is none."""
     if chosen is not None:
         if chosen and labels and chosen not in labels:
-            raise ValueError(f"No row has the NA label {chosen!r}. The labels include {', '.join(list(labels)[:8])}.")
+            raise InputError(f"No row has the NA label {chosen!r}. The labels include {', '.join(list(labels)[:8])}.")
         return [chosen] if chosen else []
     # "Other" can be a real relation beside an NA label.
     for spellings in (_NA_SPELLINGS, ("other",)):
@@ -34,14 +36,14 @@ def read_label_map(path: Path) -> list[str]:
         try:
             ids = {name: int(index) for name, index in json.loads(text).items()}
         except (ValueError, TypeError) as error:
-            raise ValueError(f"{path} is not a JSON map from relations to ids ({error}).") from None
+            raise InputError(f"{path} is not a JSON map from relations to ids ({error}).") from None
     else:
         for number, line in numbered_lines(path):
             match line.rsplit(maxsplit=1):
                 case [name, index] if index.isdecimal():
                     ids[name.strip()] = int(index)
                 case parts if (ids and parts) or len(parts) > 1:
-                    raise ValueError(
+                    raise InputError(
                         f"{path}, line {number}: expected a relation and its id, not {line.strip()!r:.80}."
                     )
     return sorted(ids, key=ids.__getitem__)
@@ -53,5 +55,5 @@ def read_hierarchy(path: Path) -> dict[str, str]:
     for line, record in read_records(path, _HIERARCHY):
         child, parent = text_of(record.get("child")), text_of(record.get("parent"))
         if parent and parents.setdefault(child, parent) != parent:
-            raise ValueError(f"{path}, line {line}: {child!r} has two parents, {parents[child]!r} and {parent!r}.")
+            raise InputError(f"{path}, line {line}: {child!r} has two parents, {parents[child]!r} and {parent!r}.")
     return parents

@@ -8,19 +8,21 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import yaml
+from huggingface_hub import DatasetCard, DatasetCardData
 
-from ..models.formats import check_format_version
+from ..files.kinds import Kind, kind_of
+from ..files.writing import refuse_overwrite, staged_folder
+from ..runtime.errors import InputError, check_format_version
 from .bag_data import SPLITS, BagData, RowCounts
 from .bag_table import SCHEMA
-from .files import PARQUET, refuse_overwrite, staged_folder, starts_with
 
 BAGS_FORMAT = 1
 _KEY = b"hf_dsre"
 _SHARED_FIELDS = ("relations", "na_label", "undivided", "aligned", "unmapped_are_na")
 
 _CARD = """---
-{metadata}---
+{metadata}
+---
 
 # Bags for distantly supervised relation extraction
 
@@ -37,12 +39,12 @@ Read it with `datasets.load_dataset` or `hf_dsre.load_bags`. Format version {ver
 
 
 def _description(path: Path) -> dict[str, Any] | None:
-    if not starts_with(path, PARQUET):
+    if kind_of(path) is not Kind.PARQUET:
         return None
     try:
         metadata = pq.read_schema(path).metadata or {}
     except pa.ArrowInvalid as error:
-        raise ValueError(f"{path} is truncated or damaged ({error}).") from error
+        raise InputError(f"{path} is truncated or damaged ({error}).") from error
     if _KEY not in metadata:
         return None
     description = json.loads(metadata[_KEY])
@@ -88,10 +90,10 @@ def write_prepared(data: BagData, folder: Path, batches: Mapping[str, Iterable[p
 
 def _card(sizes: dict[str, int]) -> str:
     files = [{"split": name, "path": f"{name}.parquet"} for name, size in sizes.items() if size]
-    metadata = {
-        "task_categories": ["text-classification"],
-        "tags": ["relation-extraction", "distant-supervision", "hf-dsre"],
-        "configs": [{"config_name": "default", "data_files": files}],
-    }
+    metadata = DatasetCardData(
+        task_categories=["text-classification"],
+        tags=["relation-extraction", "distant-supervision", "hf-dsre"],
+        configs=[{"config_name": "default", "data_files": files}],
+    )
     rows = "\n".join(f"| {name} | {size:,} |" for name, size in sizes.items())
-    return _CARD.format(metadata=yaml.safe_dump(metadata, sort_keys=False), rows=rows, version=BAGS_FORMAT)
+    return str(DatasetCard(_CARD.format(metadata=metadata.to_yaml(), rows=rows, version=BAGS_FORMAT)))

@@ -1,4 +1,4 @@
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class Row(NamedTuple):
@@ -11,5 +11,5 @@ class Row(NamedTuple):
     relations: tuple[str, ...] | None  # None where the file gives no label
     head_id: str = ""
     tail_id: str = ""
-    head_span: Any = None  # [start, end] in characters, if the file gives it
-    tail_span: Any = None
+    head_span: object = None  # [start, end] in characters, if the file gives it
+    tail_span: object = None

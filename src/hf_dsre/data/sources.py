@@ -5,22 +5,29 @@ import json
 import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 from filelock import FileLock
-from huggingface_hub import snapshot_download
 
+from ..files.locations import cache_dir, dataset_path, is_local
+from ..files.opening import PathLike, checksum
+from ..files.tables import Table
+from ..runtime.errors import InputError
 from .bag_data import SPLITS, BagData
-from .corpora import CORPORA, fetch_corpus
-from .files import PathLike, cache_dir, checksum
+from .corpora import CORPORA, corpus_name, fetch_corpus
 from .grouping import group_into_bags
 from .labels import LABEL_MAP_ENDINGS, read_label_map
 from .prepared import read_prepared, refuse_prepared_overwrite, write_prepared
 
 logger = logging.getLogger(__name__)
+
+Data = PathLike | Table | Mapping[str, Table] | BagData
+ColumnNames = Mapping[str, str]  # by role
+
+# How a `Dataset` from `load_bags` says that `align` made it. Its description survives `filter`, `map` and saving.
+ALIGNED = "Bags that hf_dsre aligned with a knowledge base. NA means only that the knowledge base has no fact."
 
 # Raise this whenever a reader's output changes, so that no cache outlives it.
 READER_VERSION = 1
@@ -32,7 +39,7 @@ _SPLIT_WORDS = {
 }
 
 
-def read_bags(data: Any, na_label: str | None = None, columns: Mapping[str, str] | None = None) -> BagData:
+def read_bags(data: Data, na_label: str | None = None, columns: ColumnNames | None = None) -> BagData:
     """Read a dataset, and log what was skipped.
 
     Args:
@@ -49,36 +56,27 @@ def read_bags(data: Any, na_label: str | None = None, columns: Mapping[str, str]
         bags = _read_memory(data, na_label, columns)
     bags.log_findings()
     if not any(len(table) for table in bags.splits.values()):
-        raise ValueError(f"{bags.name} has no usable rows.")
+        raise InputError(f"{bags.name} has no usable rows.")
     return bags
 
 
-def prepare(data: Any, output_dir: PathLike, overwrite: bool = False, **reading: Any) -> BagData:
+def prepare(
+    data: Data,
+    output_dir: PathLike,
+    overwrite: bool = False,
+    na_label: str | None = None,
+    columns: ColumnNames | None = None,
+) -> BagData:
     """Write bags as Parquet, with a dataset card."""
     refuse_prepared_overwrite(Path(output_dir), overwrite)
-    bags = read_bags(data, **reading)
+    bags = read_bags(data, na_label, columns)
     write_prepared(bags, Path(output_dir))
     return bags
 
 
-def local_path(name: str, also: str = "") -> Path:
-    """The file or folder of this name, or else a copy of the Hub dataset of this id."""
-    path = Path(name).expanduser()
-    if path.exists():
-        return path
-    problem = f"{name} is not a file, a folder{also} or a Hub dataset"
-    looks_like_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not path.parent.is_dir()
-    if not looks_like_id or re.search(r"\.(jsonl?|txt|[ct]sv|parquet|gz)$", name):
-        raise FileNotFoundError(f"{problem}.")
-    try:
-        return Path(snapshot_download(name, repo_type="dataset"))
-    except Exception as error:  # the client raises its HTTP library's errors as well as its own
-        raise FileNotFoundError(f"{problem} that can be reached ({type(error).__name__}).") from error
-
-
-def _read_named(name: str, na_label: str | None, columns: Mapping[str, str] | None) -> BagData:
-    corpus = None if Path(name).exists() else CORPORA.get(name)
-    path = fetch_corpus(name) if corpus else local_path(name, f", a corpus ({', '.join(CORPORA)})")
+def _read_named(name: str, na_label: str | None, columns: ColumnNames | None) -> BagData:
+    corpus = CORPORA[name] if corpus_name(name) else None
+    path = fetch_corpus(name) if corpus else dataset_path(name, f", a corpus ({', '.join(CORPORA)})")
     files, label_map = _folder_files(path) if path.is_dir() else ({"train": [path]}, None)
     read = [file for paths in files.values() for file in paths] + ([label_map] if label_map else [])
     sums = [checksum(file) for file in read]
@@ -94,16 +92,16 @@ def _read_named(name: str, na_label: str | None, columns: Mapping[str, str] | No
         is_large = sum(file.stat().st_size for file in read) >= _MIN_CACHED_BYTES
         bags = _cached(cache_dir() / "bags" / key, list(files), build) if is_large else build()
     # A path's folders say nothing about the data, and must not end up in a model card.
-    bags.name, bags.checksum = path.resolve().name if Path(name).expanduser().exists() else name, digest
+    bags.name, bags.checksum = path.resolve().name if is_local(name) else name, digest
     bags.undivided |= path.is_file()
     return bags
 
 
-def _digest(value: Any) -> str:
+def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def _cached(folder: Path, splits: list[str], build: Any) -> BagData:
+def _cached(folder: Path, splits: list[str], build: Callable[[], BagData]) -> BagData:
     files = {name: [folder / f"{name}.parquet"] for name in splits}
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
@@ -128,7 +126,7 @@ def _folder_files(folder: Path) -> tuple[dict[str, list[Path]], Path | None]:
         if words and file not in maps and file.suffix not in (".md", ".py", ".sh", ".log", ".npy", ".pkl", ".lock"):
             files[_SPLIT_WORDS[words[-1]]].append(file)
     if not any(files.values()):
-        raise ValueError(f"{folder} has no file with train, validation (or val, dev) or test in its name.")
+        raise InputError(f"{folder} has no file with train, validation (or val, dev) or test in its name.")
     for name, paths in files.items():
         if len(paths) > 1:
             logger.info(f"{name} is {', '.join(path.name for path in paths)}.")
@@ -136,15 +134,17 @@ def _folder_files(folder: Path) -> tuple[dict[str, list[Path]], Path | None]:
     return {name: paths for name, paths in files.items() if paths}, label_map
 
 
-def _read_memory(data: Any, na_label: str | None, columns: Mapping[str, str] | None) -> BagData:
+def _read_memory(data: Table | Mapping[str, Table], na_label: str | None, columns: ColumnNames | None) -> BagData:
     if not isinstance(data, Mapping):
         sources = {"train": [data]}
     elif unknown := set(data) - set(_SPLIT_WORDS):
-        raise ValueError(f"The splits are train, validation and test, not {unknown.pop()!r}.")
+        raise InputError(f"The splits are train, validation and test, not {unknown.pop()!r}.")
     else:
         sources = {name: [data[key]] for name in SPLITS for key in data if _SPLIT_WORDS[key] == name}
     bags = group_into_bags(sources, None, na_label, columns)
     bags.undivided = not isinstance(data, Mapping)
+    descriptions = [getattr(getattr(table, "info", None), "description", "") for [table] in sources.values()]
+    bags.aligned = any(ALIGNED in description for description in descriptions)
     sink = pa.BufferOutputStream()
     for table in bags.splits.values():
         with pa.ipc.new_stream(sink, table.schema) as writer:

@@ -10,7 +10,10 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-from .files import PathLike, cache_dir, numbered_lines, staged_file
+from ..files.locations import cache_dir, is_hub_id
+from ..files.opening import PathLike, numbered_lines
+from ..files.writing import staged_file
+from ..runtime.errors import InputError
 
 _GLOVE_REPOSITORY = "stanfordnlp/glove"
 _GLOVE_ARCHIVES = {
@@ -27,14 +30,15 @@ def find_vectors(name: PathLike) -> Path:
     path = Path(name).expanduser()
     if path.is_file():
         return path
-    on_hub = re.fullmatch(r"(\w[\w.-]*/\w[\w.-]*)/(.+)", name)
-    if name not in _GLOVE_ARCHIVES and (not on_hub or Path(path.parts[0]).exists()):
+    repository, file = "/".join(path.parts[:2]), "/".join(path.parts[2:])
+    on_hub = bool(file) and is_hub_id(repository)
+    if not (on_hub or name in _GLOVE_ARCHIVES):
         raise FileNotFoundError(f"{name} is not a file of vectors, nor one of {', '.join(_GLOVE_ARCHIVES)}.")
     unpacked = cache_dir() / "vectors" / f"{name}.txt"
     if not on_hub and unpacked.exists():
         return unpacked
     try:
-        download = hf_hub_download(*(on_hub.groups() if on_hub else (_GLOVE_REPOSITORY, _GLOVE_ARCHIVES[name])))
+        download = hf_hub_download(*((repository, file) if on_hub else (_GLOVE_REPOSITORY, _GLOVE_ARCHIVES[name])))
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
         raise OSError(
             f"Could not download {name} ({type(error).__name__}). Give the path of a copy instead."
@@ -60,7 +64,7 @@ def read_vectors(path: Path) -> tuple[list[str], np.ndarray]:
     else:
         width = Counter(len(line.split()) - 1 for _, line in sample).most_common(1)[0][0] if sample else 0
     if not (sample and width):
-        raise ValueError(f"{path} holds no vectors. Each line must be a word and its numbers, separated by spaces.")
+        raise InputError(f"{path} holds no vectors. Each line must be a word and its numbers, separated by spaces.")
 
     words: list[str] = []
     blocks, remaining = [], chain(sample, lines)
@@ -71,11 +75,11 @@ def read_vectors(path: Path) -> tuple[list[str], np.ndarray]:
             blocks.append(np.loadtxt(numbers, np.float32, comments=None, ndmin=2))
         except ValueError as error:
             row = int(found[1]) if (found := re.search(r"at row (\d+)", str(error))) else 0
-            raise ValueError(
+            raise InputError(
                 f"{path}, line {block[row][0]}: expected a word and {width} numbers, with points as decimal signs."
             ) from None
         if not np.isfinite(blocks[-1]).all():
-            raise ValueError(
+            raise InputError(
                 f"{path}, line {block[np.isfinite(blocks[-1]).all(1).argmin()][0]}: a number is not finite."
             )
     return words, np.concatenate(blocks)
@@ -88,7 +92,7 @@ def _word_and_numbers(path: Path, number: int, line: str, width: int) -> tuple[s
         return word, numbers
     parts = [part for part in line.split(" ") if part]
     if len(parts) <= width or (len(parts) > width + 1 and _DECIMAL.fullmatch(parts[-width - 1])):
-        raise ValueError(
+        raise InputError(
             f"{path}, line {number}: a vector of width {len(parts) - 1}, where the file's width is {width}."
         )
     return " ".join(parts[:-width]), " ".join(parts[-width:])

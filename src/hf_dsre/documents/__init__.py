@@ -1,1 +1,1 @@
-"""From raw documents and a knowledge base to bags, and from a model to new facts."""
+"""From raw documents to sentences with mentions and pairs, and from those and a knowledge base to bags."""

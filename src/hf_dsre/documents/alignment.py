@@ -3,22 +3,22 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
-from tqdm.auto import tqdm
 
-from ..data import BagData
-from ..data.bag_data import HELD_OUT_SHARE, SPLITS, RowCounts
+from ..data.bag_data import HELD_OUT_SHARE, SPLITS, BagData, RowCounts
 from ..data.bag_table import SCHEMA, sentence_column
-from ..data.files import PathLike
-from ..data.grouping import without_cycle_collection
 from ..data.prepared import refuse_prepared_overwrite, write_prepared
-from ..kb.triples import Triples, read_triples
-from ..models.pipeline_relation import blocks
-from ..training.settings import suggestion
+from ..files.opening import PathLike
+from ..kb.triples import Kb, Triples, kb_paths, read_triples
+from ..models.bags import blocks
+from ..runtime.errors import InputError, suggestion
+from ..runtime.memory import without_cycle_collection
+from ..runtime.progress import progress_bar
 from .pairs import PairStore, find_pairs
+from .reading import Documents
 
 logger = logging.getLogger(__name__)
 
@@ -45,9 +45,31 @@ FROM marked LEFT JOIN related USING (low, high)
 """
 
 
+class Coverage(TypedDict):
+    """How much of one relation the text shows."""
+
+    kb_facts: int
+    facts: int
+    coverage: float
+    sentences: int
+    kept: bool
+
+
+class AlignmentReport(TypedDict):
+    documents: int
+    sentences: int
+    mentions: int
+    crowded_sentences: int
+    sentences_over_bag_limit: int
+    pairs: int
+    bags: dict[str, int]
+    na_bags: int
+    relations: dict[str, Coverage]
+
+
 def align(
-    documents: Any,
-    kb: PathLike,
+    documents: Documents,
+    kb: Kb,
     output_dir: PathLike,
     names: PathLike | None = None,
     relations: Sequence[str] | None = None,
@@ -56,49 +78,59 @@ def align(
     seed: int = 0,
     columns: Mapping[str, str] | None = None,
     overwrite: bool = False,
-) -> dict[str, Any]:
+) -> AlignmentReport:
     """Write prepared bags for the pairs in the documents. Returns counts, and the coverage of each relation.
 
     Args:
         documents: a folder, a file, a Hub dataset id, a Dataset, a DataFrame, or a list of strings or dicts.
-        kb: a table of head, relation and tail, or N-Triples.
+        kb: a table of head, relation and tail, or N-Triples; or a list of such files.
         names: a table of entity ids and names. Without it, the ids are the names.
         relations: keep only these. Otherwise, keep those with at least `min_count` pairs in the text.
         na_ratio: NA pairs in train for each pair with a fact. Validation and test keep the text's own share.
     """
     refuse_prepared_overwrite(Path(output_dir), overwrite)
     if not 0 <= na_ratio < 1e9:
-        raise ValueError(f"na_ratio is a number, 0 or more, not {na_ratio}.")
+        raise InputError(f"na_ratio is a number, 0 or more, not {na_ratio}.")
     with without_cycle_collection():
         triples = read_triples(kb)
         if unknown := next((name for name in relations or () if name not in triples.relations), None):
-            raise ValueError(f"{kb} has no relation {unknown!r}.{suggestion(unknown, triples.relations)}")
-        with find_pairs(documents, triples, names, columns=columns, inputs=(kb,)) as store:
+            raise InputError(f"The KB has no relation {unknown!r}.{suggestion(unknown, triples.relations)}")
+        with find_pairs(documents, triples, names, columns=columns, inputs=kb_paths(kb)) as store:
             if problem := store.why_empty():
-                raise ValueError(f"Nothing to align. {problem}")
+                raise InputError(f"Nothing to align. {problem}")
             coverage = _choose_relations(store, triples, relations, min_count)
             counts, na_bags = _sample(store, na_ratio, seed)
             kept = sorted(name for name, row in coverage.items() if row["kept"])
             rows = {split: RowCounts(rows=sentences) for split, (bags, sentences) in counts.items() if bags}
             data = BagData({}, [NA, *kept], NA, rows, aligned=True)
             write_prepared(data, Path(output_dir), {split: _batches(store, triples, split) for split in rows})
-            bags = {split: count for split, (count, _) in counts.items()}
-            return {**store.counts, "bags": bags, "na_bags": na_bags, "relations": coverage}
+            return {
+                "documents": store.counts["documents"],
+                "sentences": store.counts["sentences"],
+                "mentions": store.counts["mentions"],
+                "crowded_sentences": store.counts["crowded_sentences"],
+                "sentences_over_bag_limit": store.counts["sentences_over_bag_limit"],
+                "pairs": store.counts["pairs"],
+                "bags": {split: count for split, (count, _) in counts.items()},
+                "na_bags": na_bags,
+                "relations": coverage,
+            }
 
 
 def _choose_relations(
     store: PairStore, triples: Triples, chosen: Sequence[str] | None, min_count: int
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, Coverage]:
     """Make the table `facts`: the KB's triples that are in the text, for the relations that are kept."""
     found = "FROM kb JOIN pairs USING (head, tail)"
     counted = store.database.execute(f"SELECT relation, count(*), sum(sentences) {found} GROUP BY ALL").fetchall()
     in_text = {relation: (facts, sentences) for relation, facts, sentences in counted}
-    in_kb, coverage = np.bincount(triples.rows[:, 1]).tolist(), {}
+    in_kb = np.bincount(triples.rows[:, 1]).tolist()
+    coverage: dict[str, Coverage] = {}
     for name, index in triples.relations.items():
         facts, sentences = in_text.get(index, (0, 0))
         kept = name != NA and facts > 0 and (name in chosen if chosen else facts >= min_count)
-        row = {"kb_facts": in_kb[index], "facts": facts, "coverage": facts / in_kb[index], "sentences": sentences}
-        coverage[name] = {**row, "kept": kept}
+        share = facts / in_kb[index]
+        coverage[name] = Coverage(kb_facts=in_kb[index], facts=facts, coverage=share, sentences=sentences, kept=kept)
     coverage = dict(sorted(coverage.items(), key=lambda item: (-item[1]["facts"], item[0])))
 
     if not (indices := [triples.relations[name] for name, row in coverage.items() if row["kept"]]):
@@ -107,7 +139,7 @@ def _choose_relations(
             problem = f"the KB gives none of them {'a chosen' if chosen else 'a'} relation."
         else:
             problem = f"the commonest relation, {name!r}, has {most} of them. Lower --min-count from {min_count}."
-        raise ValueError(
+        raise InputError(
             f"Nothing to align. Labelling found {store.counts['pairs']:,} pairs in the text, but {problem}"
         )
     store.database.execute(f"CREATE TABLE facts AS SELECT head, relation, tail {found} WHERE relation IN ?", [indices])
@@ -138,8 +170,8 @@ def _batches(store: PairStore, triples: Triples, split: str) -> Iterator[pa.Reco
     label_batches = store.stream(f"{query} GROUP BY head, tail ORDER BY head, tail")
     labels = (indices or () for batch in label_batches for indices in batch.column(0).to_pylist())
     relation_names, titles = list(triples.relations), store.lexicon.titles
-    bags = tqdm(store.bags(f"{split}_pairs", MAX_ALIGNED_BAG), f"Writing {split}", unit=" bags", delay=1, disable=None)
-    for block in blocks(bags, lambda bag: len(bag[2]), 50_000):
+    bags = progress_bar(f"Writing {split}", "bags", store.bags(f"{split}_pairs", MAX_ALIGNED_BAG))
+    for block in blocks(bags, lambda bag: len(bag.sightings), 50_000):
         heads, tails, sentences = zip(*block, strict=True)
         columns = [
             *([titles[entity] for entity in entities] for entities in (heads, tails)),

@@ -11,9 +11,11 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from ..data.files import PathLike
-from ..data.records import Columns, read_records, text_of
+from ..files.columns import Columns
+from ..files.opening import PathLike
+from ..files.tables import read_records, text_of
 from ..kb.triples import Triples
+from ..runtime.errors import InputError
 from .folding import fold_names
 
 logger = logging.getLogger(__name__)
@@ -60,7 +62,7 @@ class Lexicon:
         unnamed = self.kb_size - sum(number < self.kb_size for number in self.titles)
         if unnamed == self.kb_size:
             ids = list(self.entities)
-            raise ValueError(
+            raise InputError(
                 f"No id in {names_file} is in the KB. The KB's look like {ids[0]!r}, and the file's like {ids[-1]!r}."
             )
         if unnamed:
@@ -84,7 +86,7 @@ def _file_names(path: Path) -> Iterator[tuple[str, str]]:
         aliases = aliases if isinstance(aliases, list) else text_of(aliases).split("|")
         names = [name for name in map(text_of, [record.get("name"), *aliases]) if name]
         if not (entity and names):
-            raise ValueError(f"{path}, line {line}: the {'name' if entity else 'id'} is missing.")
+            raise InputError(f"{path}, line {line}: the {'name' if entity else 'id'} is missing.")
         yield from ((entity, name) for name in names)
 
 

@@ -6,6 +6,7 @@ from itertools import chain
 import ahocorasick_rs
 import numpy as np
 
+from ..runtime.errors import InputError
 from .folding import fold_text
 from .lexicon import Lexicon
 
@@ -38,7 +39,7 @@ class NameMatcher:
     def __init__(self, lexicon: Lexicon) -> None:
         keys = list(lexicon.names)
         if not keys:
-            raise ValueError("There are no names to look for.")
+            raise InputError("There are no names to look for.")
         kind = ahocorasick_rs.Implementation.ContiguousNFA
         self.automaton = ahocorasick_rs.AhoCorasick(keys, store_patterns=False, implementation=kind)
         self.needs_capital = ~np.frombuffer(bytes(lexicon.has_lower_case_form), bool)

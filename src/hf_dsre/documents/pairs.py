@@ -3,7 +3,7 @@
 import glob
 import logging
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
@@ -14,11 +14,13 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from ..data.files import PathLike, cache_dir
+from ..files.locations import cache_dir
+from ..files.opening import PathLike
 from ..kb.triples import Triples
+from ..models.mentions import Span
 from .lexicon import Lexicon
 from .matching import NameMatcher
-from .reading import read_documents
+from .reading import Documents, read_documents
 from .recognition import EntityRecogniser
 from .scanning import scan
 
@@ -67,10 +69,16 @@ class Sighting(NamedTuple):
     """A sentence that mentions a pair."""
 
     text: str
-    head: tuple[int, int]
-    tail: tuple[int, int]
+    head: Span
+    tail: Span
     document: str
     start: int  # of the sentence in its document
+
+
+class PairBag(NamedTuple):
+    head: int
+    tail: int
+    sightings: list[Sighting]
 
 
 class PairStore:
@@ -80,8 +88,8 @@ class PairStore:
         self.database, self.lexicon, self.counts = database, lexicon, counts
         self.ids = list(lexicon.entities)
 
-    def one(self, query: str, *parameters: Any) -> Any:
-        return self.database.execute(query, parameters).fetchall()[0][0]
+    def one(self, query: str) -> int:
+        return self.database.execute(query).fetchall()[0][0]
 
     def stream(self, query: str) -> Iterator[pa.RecordBatch]:
         """On a cursor of its own, because another statement on the same one would end the stream."""
@@ -101,7 +109,7 @@ class PairStore:
             return f"Pairing found {counts['mentions']:,} mentions, but no sentence with two different entities."
         return None
 
-    def bags(self, table: str, max_size: int) -> Iterator[tuple[int, int, list[Sighting]]]:
+    def bags(self, table: str, max_size: int) -> Iterator[PairBag]:
         """Head, tail and distinct sentences of each pair in a table of pairs, in their order."""
         query = f"""
             SELECT head, tail, text, head_start, head_stop, tail_start, tail_stop, document, start
@@ -115,7 +123,7 @@ class PairStore:
                     self.counts["sentences_over_bag_limit"] += 1
                 elif text not in distinct:
                     distinct[text] = Sighting(text, (head_start, head_stop), (tail_start, tail_stop), document, start)
-            yield head, tail, list(distinct.values())
+            yield PairBag(head, tail, list(distinct.values()))
 
 
 def _values(column: pa.Array) -> list[Any]:
@@ -124,12 +132,12 @@ def _values(column: pa.Array) -> list[Any]:
 
 @contextmanager
 def find_pairs(
-    documents: Any,
+    documents: Documents,
     triples: Triples | None,
     names: PathLike | None,
     ner: str | None = None,
     columns: Mapping[str, str] | None = None,
-    inputs: tuple[PathLike | None, ...] = (),
+    inputs: Sequence[Path] = (),
 ) -> Iterator[PairStore]:
     """Scan the documents. `inputs` are files that may lie among them without being documents."""
     stream = read_documents(documents, columns, [Path(path) for path in (names, *inputs) if path])
@@ -151,7 +159,9 @@ def find_pairs(
         logger.warning(f"Left out {counts['sentences_over_bag_limit']:,} sentences of pairs that have too many.")
 
 
-def _group(database: Any, folder: Path, lexicon: Lexicon, triples: Triples | None, ordinary: np.ndarray) -> None:
+def _group(
+    database: duckdb.DuckDBPyConnection, folder: Path, lexicon: Lexicon, triples: Triples | None, ordinary: np.ndarray
+) -> None:
     rows = triples.rows if triples else np.zeros((0, 3), np.int32)
     database.execute("SET enable_progress_bar = false")
     database.from_arrow(pa.table(dict(zip(("head", "relation", "tail"), rows.T, strict=True)))).create("kb")

@@ -2,18 +2,22 @@
 
 import logging
 import os
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..data.files import PARQUET, numbered_lines, starts_with
-from ..data.records import Columns, Records, find_header, json_reader, memory_records, read_records, text_of
-from ..data.sources import local_path
+from ..files.columns import Columns
+from ..files.kinds import ending, is_prose, may_hold_text
+from ..files.locations import dataset_path, is_local
+from ..files.opening import PathLike, numbered_lines
+from ..files.tables import Records, Table, memory_records, read_records, text_of
+from ..runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
+
+Documents = PathLike | Table
 
 _COLUMNS = Columns(
     {
@@ -23,8 +27,6 @@ _COLUMNS = Columns(
     required=("text",),
     unnamed=("id", "text"),
 )
-_TABLE_SUFFIXES = {".csv", ".tsv"}
-_READABLE_SUFFIXES = {"", ".txt", ".text", ".md", ".rst", ".json", ".jsonl", ".ndjson", ".parquet", *_TABLE_SUFFIXES}
 _PART_CHARACTERS = 1 << 20
 
 
@@ -35,7 +37,7 @@ class Document(NamedTuple):
 
 
 def read_documents(
-    source: Any, columns: Mapping[str, str] | None = None, excluded: Collection[Path] = ()
+    source: Documents, columns: Mapping[str, str] | None = None, excluded: Collection[Path] = ()
 ) -> Iterator[Document]:
     """Documents from a path, a Hub dataset id, a Dataset, a DataFrame, or a list of strings or dicts."""
     layout = _COLUMNS.mapped(columns)
@@ -43,17 +45,13 @@ def read_documents(
         if not (hasattr(source, "iloc") or hasattr(source, "features")):
             source = ({"text": item} if isinstance(item, str) else item for item in source)
         return _from_records(memory_records(source, layout), "The documents", "")
-    path = local_path(os.fspath(source))
+    path = dataset_path(os.fspath(source))
     if path.is_file():
         return _from_file(path, path.name, layout, prefix="")
-    on_hub = not Path(source).expanduser().exists()
+    on_hub = not is_local(os.fspath(source))
     files = _folder_files(path, {*(file.resolve() for file in excluded), *([(path / "README.md").resolve()] * on_hub)})
     names = (file.relative_to(path).as_posix() for file in files)
     return chain.from_iterable(_from_file(path / name, name, layout, prefix=f"{name}:") for name in names)
-
-
-def _suffix(path: Path) -> str:
-    return Path(re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower())).suffix
 
 
 def _folder_files(folder: Path, excluded: set[Path]) -> list[Path]:
@@ -64,30 +62,22 @@ def _folder_files(folder: Path, excluded: set[Path]) -> list[Path]:
         and not any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts)
         and file.resolve() not in excluded
     ]
-    if others := Counter(_suffix(file) for file in files if _suffix(file) not in _READABLE_SUFFIXES):
+    if others := Counter(ending(file) for file in files if not may_hold_text(file)):
         listed = ", ".join(f"{count:,} {suffix}" for suffix, count in others.most_common())
         logger.warning(f"{folder}: skipped files that are not text or tables: {listed}.")
-    return [file for file in files if _suffix(file) in _READABLE_SUFFIXES]
-
-
-def _is_table(path: Path, layout: Columns) -> bool:
-    if starts_with(path, PARQUET) or _suffix(path) in _TABLE_SUFFIXES or json_reader(path):
-        return True
-    lines = [line for _, line in islice(numbered_lines(path), 20) if line.strip()]
-    header = find_header(path, layout)
-    return bool(header and len(header[2]) > 1) or (len(lines) > 1 and all("\t" in line.strip() for line in lines))
+    return [file for file in files if may_hold_text(file)]
 
 
 def _from_file(path: Path, name: str, layout: Columns, prefix: str) -> Iterator[Document]:
-    if _is_table(path, layout):
+    if not is_prose(path, layout):
         return _from_records(read_records(path, layout), path, prefix)
     return _text_parts((line for _, line in numbered_lines(path)), name)
 
 
-def _from_records(records: Records, source: Any, prefix: str) -> Iterator[Document]:
+def _from_records(records: Records, source: Path | str, prefix: str) -> Iterator[Document]:
     for line, record in records:
         if "text" not in record:
-            raise ValueError(f"{source}, line {line}: no field holds the text. Name it with --columns text=COLUMN.")
+            raise InputError(f"{source}, line {line}: no field holds the text. Name it with --columns text=COLUMN.")
         text = record["text"] if isinstance(record["text"], str) else text_of(record["text"])
         yield Document(text_of(record.get("id")) or f"{prefix}{line}", text)
 

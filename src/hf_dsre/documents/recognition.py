@@ -1,17 +1,24 @@
 """Finding mentions with a token-classification model."""
 
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from transformers import pipeline
 
-from ..evaluation.processes import map_shared, process_state
+from ..runtime.errors import InputError
+from ..runtime.processes import map_shared, process_state
 from .folding import fold_names
 from .lexicon import Lexicon
 from .matching import Mentions, can_be_name
 
 
-def whole_names(sentence: str, entities: list[dict[str, Any]]) -> list[tuple[int, int]]:
+class Tagged(TypedDict):
+    entity_group: str
+    start: int
+    end: int
+
+
+def whole_names(sentence: str, entities: list[Tagged]) -> list[tuple[int, int]]:
     """Taggers often cut a long name up. Join the neighbours of one type, and drop what is left of stray pieces."""
     spans: list[tuple[int, int]] = []
     previous_type = None
@@ -31,7 +38,10 @@ class EntityRecogniser:
         self.lexicon = lexicon
         # "first" labels whole words, and the stride lets a sentence be longer than the model reads.
         options = {"aggregation_strategy": "first", "stride": 32, "device": process_state().device}
-        self.tagger = pipeline("token-classification", model=model, **options)
+        try:
+            self.tagger = pipeline("token-classification", model=model, **options)
+        except ValueError as error:
+            raise InputError(f"{model} does not load as a token-classification model: {error}") from error
 
     def find(self, text: str, sentence_ends: np.ndarray) -> Mentions:
         sentence_starts = np.r_[0, sentence_ends[:-1]]
@@ -39,7 +49,7 @@ class EntityRecogniser:
         sentences = [(start, text[start:end]) for start, end in bounds if text[start:end].strip()]
         sentences.sort(key=lambda sentence: len(sentence[1]))  # so that batches hold little padding
 
-        def tag(mine: np.ndarray) -> list[Any]:
+        def tag(mine: np.ndarray) -> list[list[Tagged]]:
             return self.tagger([sentences[index][1] for index in mine], batch_size=16)
 
         tagged = map_shared(tag, np.array([len(sentence) for _, sentence in sentences])) if sentences else []

@@ -6,15 +6,16 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from tqdm.auto import tqdm
 
-from ..models.pipeline_relation import blocks
-from .matching import NameMatcher
+from ..models.bags import blocks
+from ..runtime.progress import progress_bar
+from .matching import Mentions, NameMatcher
 from .reading import Document
 from .recognition import EntityRecogniser
 from .sentences import sentence_ends
@@ -36,7 +37,8 @@ class _Scanned:
     sentences: pa.Table
     mentions: pa.Table
     counts: Counter[str]
-    name_evidence: tuple[np.ndarray, np.ndarray]  # the names seen as sure mentions, and as lower-case words
+    uses_as_name: np.ndarray  # names, once for each time
+    uses_as_word: np.ndarray
 
 
 def scan(
@@ -51,15 +53,15 @@ def scan(
     with (
         pq.ParquetWriter(folder / "sentences.parquet", _SENTENCES, use_dictionary=False) as sentences,
         pq.ParquetWriter(folder / "mentions.parquet", _MENTIONS, use_dictionary=False) as mentions,
-        tqdm(desc="Finding mentions", unit=" sentences", unit_scale=True, delay=1, disable=None) as progress,
+        progress_bar("Finding mentions", "sentences") as progress,
     ):
         for scanned in _scanned_blocks(documents, finder):
             sentences.write_table(scanned.sentences)
             mentions.write_table(scanned.mentions)
             counts.update(scanned.counts)
             if len(balance):
-                np.add.at(balance, scanned.name_evidence[0], 1)
-                np.add.at(balance, scanned.name_evidence[1], -1)
+                np.add.at(balance, scanned.uses_as_name, 1)
+                np.add.at(balance, scanned.uses_as_word, -1)
             progress.update(scanned.counts["sentences"])
     if counts["crowded_sentences"]:
         logger.warning(f"Skipped {counts['crowded_sentences']:,} sentences with more than {MAX_MENTIONS} mentions.")
@@ -84,43 +86,72 @@ def _scanned_blocks(documents: Iterable[Document], finder: NameMatcher | EntityR
 
 
 def _scan_block(number: int, documents: list[Document], finder: NameMatcher | EntityRecogniser) -> _Scanned:
-    text = "".join(document.text + _SEPARATOR for document in documents).encode(errors="replace").decode()
-    document_starts = np.cumsum([0, *(len(document.text) + len(_SEPARATOR) for document in documents)]).tolist()
-    all_ends = []
-    for start, document in zip(document_starts, documents, strict=False):
-        stop = start + len(document.text)
-        all_ends += [*(start + end for end in sentence_ends(text[start:stop])), stop + len(_SEPARATOR)]
-    ends = np.array(all_ends)
-    found = finder.find(text, ends)
-
+    block = _Block(documents)
+    split_points = block.sentence_ends()
+    mentions = finder.find(block.text, split_points)
     # A name such as "Yahoo! Japan" outranks the splitter.
-    inside = np.searchsorted(found.starts, ends) > np.searchsorted(found.ends, ends, "right")
-    ends = ends[~inside]
-    starts = np.r_[0, ends[:-1]]
-    is_text = [
-        text[start:end].strip() not in ("", "\ufffc") for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
+    ends = split_points[~_is_inside_a_mention(split_points, mentions)]
+    starts, texts = block.sentences(ends)
+
+    owners = np.searchsorted(ends, mentions.starts, "right")  # the sentence of each mention
+    mention_counts = np.bincount(owners, minlength=len(ends))
+    has_pair = (mention_counts >= 2) & (mention_counts <= MAX_MENTIONS)
+    ids = (number << 32) + np.arange(len(ends))
+    document_ids, starts_in_document = block.places(starts)
+    sentence_columns = [ids, document_ids, starts_in_document, texts]
+    offsets = starts[owners]
+    mention_columns = [
+        ids[owners],
+        mentions.names,
+        mentions.starts - offsets,
+        mentions.ends - offsets,
+        mentions.doubtful,
     ]
-    owners = np.searchsorted(ends, found.starts, "right")
-    sizes = np.bincount(owners, minlength=len(ends))
-    has_pair = (sizes >= 2) & (sizes <= MAX_MENTIONS)
-
-    chosen = np.flatnonzero(has_pair)
-    padded = [text[start:end] for start, end in zip(starts[chosen].tolist(), ends[chosen].tolist(), strict=True)]
-    starts[chosen] += np.array([len(sentence) - len(sentence.lstrip()) for sentence in padded], np.int64)
-    homes = np.searchsorted(document_starts, starts[chosen], "right") - 1
-    shifts = np.array([document.offset for document in documents]) - document_starts[:-1]
-    ids = pa.array([document.id.encode(errors="replace") for document in documents], pa.string())
-    first_id = number << 32
-    sentences = [first_id + chosen, ids.take(homes), starts[chosen] + shifts[homes], [item.strip() for item in padded]]
-
-    kept = has_pair[owners]
-    spans = (edges[kept] - starts[owners[kept]] for edges in (found.starts, found.ends))
-    mentions = [first_id + owners[kept], found.names[kept], *spans, found.doubtful[kept]]
-    counts = Counter(
-        documents=sum(document.offset == 0 for document in documents),
-        sentences=sum(is_text),
-        mentions=len(owners),
-        crowded_sentences=int((sizes > MAX_MENTIONS).sum()),
+    return _Scanned(
+        sentences=pa.table(sentence_columns, schema=_SENTENCES).filter(has_pair),
+        mentions=pa.table(mention_columns, schema=_MENTIONS).filter(has_pair[owners]),
+        counts=Counter(
+            documents=sum(document.offset == 0 for document in documents),
+            sentences=sum(text not in ("", _SEPARATOR.strip()) for text in texts),
+            mentions=len(owners),
+            crowded_sentences=int((mention_counts > MAX_MENTIONS).sum()),
+        ),
+        uses_as_name=mentions.names[~mentions.doubtful],
+        uses_as_word=mentions.lower_case_uses,
     )
-    evidence = found.names[~found.doubtful], found.lower_case_uses
-    return _Scanned(pa.table(sentences, schema=_SENTENCES), pa.table(mentions, schema=_MENTIONS), counts, evidence)
+
+
+def _is_inside_a_mention(places: np.ndarray, mentions: Mentions) -> np.ndarray:
+    opened, closed = np.searchsorted(mentions.starts, places), np.searchsorted(mentions.ends, places, "right")
+    return opened > closed
+
+
+class _Block:
+    """Documents joined into one text, because matching is fastest on a long one."""
+
+    def __init__(self, documents: list[Document]) -> None:
+        self.documents = documents
+        self.text = "".join(document.text + _SEPARATOR for document in documents).encode(errors="replace").decode()
+        lengths = np.array([len(document.text) + len(_SEPARATOR) for document in documents])
+        self.starts = np.cumsum(lengths) - lengths
+
+    def sentence_ends(self) -> np.ndarray:
+        """Each separator counts as a sentence of its own."""
+        ends = []
+        for start, document in zip(self.starts.tolist(), self.documents, strict=True):
+            stop = start + len(document.text)
+            ends += [start + end for end in sentence_ends(self.text[start:stop])]
+            ends.append(stop + len(_SEPARATOR))
+        return np.array(ends)
+
+    def sentences(self, ends: np.ndarray) -> tuple[np.ndarray, list[str]]:
+        """The start and the text of each sentence, without the space around it."""
+        trimmed = [self.text[start:end].lstrip() for start, end in pairwise([0, *ends.tolist()])]
+        return ends - np.array([len(text) for text in trimmed]), [text.rstrip() for text in trimmed]
+
+    def places(self, starts: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+        """For places in the joined text: the id of the document, and the place in it."""
+        homes = np.searchsorted(self.starts, starts, "right") - 1
+        ids = pa.array([document.id.encode(errors="replace") for document in self.documents], pa.string())
+        offsets = np.array([document.offset for document in self.documents])
+        return ids.take(homes), starts - self.starts[homes] + offsets[homes]

@@ -1,1 +1,1 @@
-"""Metrics, the papers' protocols, predictions for whole datasets, and reports."""
+"""Metrics, the papers' protocols, and calibration."""

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from .results import ScoreBin
+
 # Nearly every (bag, relation) scores about zero. Counting those would make any model look calibrated.
 MIN_SCORE = 0.1
 _MIN_FITTED_SCORE = 1e-3
@@ -35,7 +37,7 @@ def fit_calibration(scores: np.ndarray, labels: np.ndarray) -> list[float]:
     return weights.tolist() if weights[0] > 0.01 else identity.tolist()
 
 
-def reliability(scores: np.ndarray, labels: np.ndarray) -> list[dict[str, float]]:
+def reliability(scores: np.ndarray, labels: np.ndarray) -> list[ScoreBin]:
     """For each tenth of the scale from `MIN_SCORE` up: the number of scores, their mean, and the share of facts."""
     counted = scores >= MIN_SCORE
     scores, labels = scores[counted], labels[counted]
@@ -46,7 +48,7 @@ def reliability(scores: np.ndarray, labels: np.ndarray) -> list[dict[str, float]
     ]
 
 
-def calibration_error(bins: list[dict[str, float]]) -> float | None:
+def calibration_error(bins: list[ScoreBin]) -> float | None:
     """The mean gap between score and precision."""
     total = sum(row["count"] for row in bins)
     return sum(row["count"] * abs(row["score"] - row["precision"]) for row in bins) / total if total else None

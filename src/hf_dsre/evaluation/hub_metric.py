@@ -1,12 +1,13 @@
 """The metrics, for the `evaluate` library. `evaluate.load` takes this file's path, and wants one import a line."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import datasets
 import evaluate
 import numpy as np
 
 from hf_dsre.evaluation.metrics import ranking_metrics, threshold_metrics
+from hf_dsre.evaluation.results import Figures, figures
 
 _INPUTS = """
 Args:
@@ -29,13 +30,17 @@ class RelationExtraction(evaluate.Metric):
         )
 
     def _compute(
-        self, predictions: Any, references: Any, na_index: int | None = 0, threshold: float | None = None
-    ) -> dict[str, Any]:
+        self,
+        predictions: Iterable[list[float]],
+        references: Iterable[list[int]],
+        na_index: int | None = 0,
+        threshold: float | None = None,
+    ) -> Figures:
         scores, labels = np.array(list(predictions), np.float32), np.array(list(references), bool)
         if na_index is not None:
             scores, labels = np.delete(scores, na_index, 1), np.delete(labels, na_index, 1)
-        metrics = ranking_metrics(scores, labels)
+        metrics = figures(ranking_metrics(scores, labels))
         if threshold is not None:
             at_threshold = threshold_metrics(scores, labels, threshold, list(map(str, range(scores.shape[1]))))
-            metrics |= {name: at_threshold[name] for name in ("micro_f1", "macro_f1")}
+            metrics |= {"micro_f1": at_threshold["micro_f1"], "macro_f1": at_threshold["macro_f1"]}
         return metrics

@@ -4,11 +4,13 @@
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-PRECISION_CUTS = (100, 200, 300, 500, 1000, 2000)
+from .results import RankingMetrics, RelationMetrics, ThresholdMetrics
+
+_SIDES: tuple[Literal["left"], Literal["right"]] = ("left", "right")
 
 
 @dataclass
@@ -59,57 +61,59 @@ class Ranking:
         return float(hits_above + (hits - hits_above) * (count - above) / (taken - above)) / count
 
 
-_SIDES: tuple[Any, Any] = ("left", "right")
-
-
-def ranking_metrics(scores: np.ndarray, labels: np.ndarray, missed: int = 0) -> dict[str, float | None]:
+def ranking_metrics(scores: np.ndarray, labels: np.ndarray, missed: int = 0) -> RankingMetrics:
     """Average precision, trapezoid AUC, the best F1, and P@N where there are at least N bags."""
-    names = ["average_precision", "auc", "max_f1", *(f"p@{count}" for count in PRECISION_CUTS)]
-    metrics: dict[str, float | None] = dict.fromkeys(names)
-    if labels.any() or missed:
-        ranking = Ranking.of(scores, labels, missed)
-        metrics |= {"average_precision": ranking.average_precision(), "auc": ranking.auc()}
-        metrics["max_f1"] = float(ranking.f1().max(initial=0))
-        metrics |= {f"p@{n}": ranking.precision_at(n) for n in PRECISION_CUTS if n <= min(len(scores), scores.size)}
-    return metrics
+    ranking, has_facts = Ranking.of(scores, labels, missed), bool(labels.any() or missed)
+
+    def precision_at(count: int) -> float | None:
+        return ranking.precision_at(count) if has_facts and count <= min(len(scores), scores.size) else None
+
+    return {
+        "average_precision": ranking.average_precision() if has_facts else None,
+        "auc": ranking.auc() if has_facts else None,
+        "max_f1": float(ranking.f1().max(initial=0)) if has_facts else None,
+        "p@100": precision_at(100),
+        "p@200": precision_at(200),
+        "p@300": precision_at(300),
+        "p@500": precision_at(500),
+        "p@1000": precision_at(1000),
+        "p@2000": precision_at(2000),
+    }
 
 
 def _ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
 
 
-def _counts_to_scores(hits: float, predicted: float, facts: float) -> dict[str, float | None]:
-    f1 = _ratio(2 * hits, predicted + facts) if facts else None
-    return {"precision": _ratio(hits, predicted), "recall": _ratio(hits, facts), "f1": f1}
+def _from_counts(hits: int, predicted: int, facts: int, average_precision: float = 0.0) -> RelationMetrics:
+    return {
+        "facts": int(facts),
+        "predicted": int(predicted),
+        "precision": _ratio(hits, predicted),
+        "recall": _ratio(hits, facts),
+        "f1": _ratio(2 * hits, predicted + facts) if facts else None,
+        "average_precision": average_precision if facts else None,
+    }
 
 
 def threshold_metrics(
     scores: np.ndarray, labels: np.ndarray, threshold: float, relations: list[str], missed: dict[str, int] | None = None
-) -> dict[str, Any]:
+) -> ThresholdMetrics:
     """Micro and macro F1 at a threshold, and each relation's figures. Macro is over relations that have facts."""
     chosen = scores >= threshold
     hits, predicted, facts = (chosen & labels).sum(0), chosen.sum(0), labels.sum(0)
-    per_relation: dict[str, dict[str, Any]] = {}
+    per_relation = {}
     for column in np.flatnonzero(facts + predicted):
-        ranking = Ranking.of(scores[:, column], labels[:, column])
-        per_relation[relations[column]] = {
-            "facts": int(facts[column]),
-            "predicted": int(predicted[column]),
-            **_counts_to_scores(hits[column], predicted[column], facts[column]),
-            "average_precision": ranking.average_precision() if facts[column] else None,
-        }
-    for name, count in (missed or {}).items():
-        per_relation[name] = {
-            "facts": count,
-            "predicted": 0,
-            **_counts_to_scores(0, 0, count),
-            "average_precision": 0.0,
-        }
-    micro = _counts_to_scores(hits.sum(), predicted.sum(), sum(row["facts"] for row in per_relation.values()))
-    f1s = [row["f1"] for row in per_relation.values() if row["facts"]]
+        area = Ranking.of(scores[:, column], labels[:, column]).average_precision()
+        per_relation[relations[column]] = _from_counts(hits[column], predicted[column], facts[column], area)
+    per_relation |= {name: _from_counts(0, 0, count) for name, count in (missed or {}).items()}
+    micro = _from_counts(hits.sum(), predicted.sum(), sum(row["facts"] for row in per_relation.values()))
+    f1s = [row["f1"] for row in per_relation.values() if row["f1"] is not None]
     return {
         "threshold": threshold,
-        **{f"micro_{name}": value for name, value in micro.items()},
+        "micro_precision": micro["precision"],
+        "micro_recall": micro["recall"],
+        "micro_f1": micro["f1"],
         "macro_f1": _ratio(sum(f1s), len(f1s)),
         "per_relation": per_relation,
     }

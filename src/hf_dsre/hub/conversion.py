@@ -3,17 +3,19 @@
 import pickle
 import re
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from ..data.files import PathLike, checksum, numbered_lines, refuse_overwrite
 from ..data.labels import read_label_map
-from ..models import RelationProcessor, RhiaEopConfig, RhiaEopModel
+from ..files.opening import PathLike, checksum, numbered_lines
+from ..files.writing import refuse_overwrite
+from ..models.modeling_rhia_eop import RhiaEopConfig, RhiaEopModel
+from ..models.processing_relation import RelationProcessor
 from ..models.sharing import CARD, WEIGHTS
 from ..models.tokenization import PAD, UNKNOWN, word_backend, word_tokenizer
+from ..runtime.errors import InputError
 from .cards import write_converted_card
 from .folder import save_model
 
@@ -57,7 +59,7 @@ def convert(folder: PathLike, checkpoint: PathLike, output_dir: PathLike, overwr
 
     rows, vector_lines = _word_rows(folder / "vec.txt")
     if len(theirs[_WORD_TABLE]) != vector_lines + 2:
-        raise ValueError(
+        raise InputError(
             f"{checkpoint} has {len(theirs[_WORD_TABLE]) - 2:,} word vectors, but vec.txt has {vector_lines:,}."
         )
     tokenizer = word_tokenizer(word_backend(keep_treebank=True), rows)
@@ -69,22 +71,22 @@ def convert(folder: PathLike, checkpoint: PathLike, output_dir: PathLike, overwr
         model = RhiaEopModel(_config(theirs, levels))
         model.load_state_dict({**_renamed(theirs, model.config.cell), "relation_nodes": model.relation_nodes})
     except (KeyError, RuntimeError, ValueError) as error:
-        raise ValueError(
+        raise InputError(
             f"{checkpoint} does not fit the label maps in {folder}: {' '.join(str(error).split())}"
         ) from None
     processor = RelationProcessor(tokenizer, levels[-1], "NA", model.config.max_length, entity_tokens="unknown")
     save_model(model, processor, output)
-    write_converted_card(output, model.config, checksum(checkpoint))
+    write_converted_card(output, model, checksum(checkpoint))
 
 
 def _read_checkpoint(path: Path) -> dict[str, Tensor]:
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, SafetensorError, KeyError, IndexError) as error:
-        raise ValueError(f"{path} is not a whole checkpoint of plain tensors ({type(error).__name__}).") from None
+        raise InputError(f"{path} is not a whole checkpoint of plain tensors ({type(error).__name__}).") from None
     weights = content.get("state_dict", content) if isinstance(content, dict) else None
     if not isinstance(weights, dict) or _WORD_TABLE not in weights:
-        raise ValueError(f"{path} is not an RHIA-EOP checkpoint: it has no {_WORD_TABLE}.")
+        raise InputError(f"{path} is not an RHIA-EOP checkpoint: it has no {_WORD_TABLE}.")
     return dict(weights)
 
 
@@ -115,7 +117,7 @@ def _config(theirs: dict[str, Tensor], levels: list[list[str]]) -> RhiaEopConfig
     )
 
 
-def _renamed(theirs: dict[str, Tensor], cell: str) -> dict[str, Any]:
+def _renamed(theirs: dict[str, Tensor], cell: str) -> dict[str, Tensor]:
     renames = {**_RENAMES, "hier_rel_gate": "context_gate" if cell == "rhi" else "sentence_gate"}
     ours = {}
     for name, weight in theirs.items():

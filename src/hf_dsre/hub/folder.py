@@ -1,26 +1,20 @@
 """The files of a saved model."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from transformers.dynamic_module_utils import get_relative_import_files
 from transformers.utils import logging
 
-from ..data.files import staged_folder
+from ..files.writing import explained_write_errors, staged_folder
+from ..models.encoders import SentenceEncoder
+from ..models.modeling_relation import RelationPreTrainedModel
+from ..models.processing_relation import RelationProcessor
 from ..models.sharing import WEIGHTS
 
 METRICS = "metrics.json"
-CROSS_FIT = "cross_fit"  # the subfolder of a cross-fitted model's twin
-
-
-@contextmanager
-def explained_write_errors(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # torch, safetensors and tokenizers each wrap a full disk in a class of their own
-        cause = error.__context__ if isinstance(error.__context__, OSError) else error
-        raise OSError(f"Could not write to {folder} ({cause}). What was there is unchanged.") from error
 
 
 @contextmanager
@@ -34,7 +28,24 @@ def _without_progress_bars() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def save_model(model: Any, processor: Any, folder: Path) -> None:
+def save_model(model: RelationPreTrainedModel, processor: RelationProcessor, folder: Path) -> None:
     with explained_write_errors(folder), staged_folder(folder, last=WEIGHTS) as staging, _without_progress_bars():
         model.save_pretrained(staging)
         processor.save_pretrained(staging)
+
+
+def code_files(folder: Path) -> set[str]:
+    """The modules that a checkpoint names in its configs, and those that they import. Any release may have made it."""
+    names = set()
+    for config in ("config.json", "processor_config.json"):
+        for class_path in json.loads((folder / config).read_text(encoding="utf-8")).get("auto_map", {}).values():
+            module = folder / f"{class_path.split('.')[0]}.py"
+            if module.exists():
+                names |= {Path(file).name for file in [module, *get_relative_import_files(module)]}
+    return names
+
+
+def users_modules(model: RelationPreTrainedModel) -> list[str]:
+    """The modules outside this package that define the model or its encoder."""
+    parts = [model, *(part for part in model.modules() if isinstance(part, SentenceEncoder))]
+    return sorted({part.__module__ for part in parts if not part.__module__.startswith("hf_dsre.")})

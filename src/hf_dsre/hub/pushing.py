@@ -1,20 +1,19 @@
 """Uploading a model or prepared bags to the Hub."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from huggingface_hub import HfApi, get_token
 from huggingface_hub.utils import validate_repo_id
-from transformers.dynamic_module_utils import get_relative_import_files
 
 from ..data.bag_data import SPLITS
-from ..data.files import PathLike
 from ..data.prepared import read_prepared
-from ..evaluation.loading import load_model
+from ..files.opening import PathLike
+from ..inference.loading import CROSS_FIT, load_model
 from ..models.sharing import CARD, WEIGHTS, upload
-from .folder import CROSS_FIT, METRICS
+from ..runtime.errors import InputError
+from .folder import METRICS, code_files
 
 # Only these leave the machine: no optimiser state, no logs, and nothing else that a user keeps in the folder.
 _MODEL_FILES = {
@@ -39,35 +38,27 @@ def _hub_errors(problem: str) -> Iterator[None]:
 
 def check_can_push(repo_id: str, overwrite: bool, repo_type: str = "model") -> str:
     """Check the name, the token and the repository, changing nothing. Returns the name with its owner."""
-    validate_repo_id(repo_id)
+    try:
+        validate_repo_id(repo_id)
+    except ValueError as error:
+        raise InputError(str(error)) from None
     if get_token() is None:
-        raise ValueError("Pushing needs a Hugging Face token. Run `hf auth login`, or set HF_TOKEN.")
+        raise InputError("Pushing needs a Hugging Face token. Run `hf auth login`, or set HF_TOKEN.")
     api = HfApi()
     with _hub_errors("Could not check your token."):
         account = api.whoami()
     if account.get("auth", {}).get("accessToken", {}).get("role") == "read":
-        raise ValueError("Your Hugging Face token can only read. Pushing needs one that can write.")
+        raise InputError("Your Hugging Face token can only read. Pushing needs one that can write.")
     owners = [account["name"], *(organisation["name"] for organisation in account.get("orgs", ()))]
     repo_id = repo_id if "/" in repo_id else f"{owners[0]}/{repo_id}"
     if repo_id.split("/")[0].lower() not in map(str.lower, owners):
-        raise ValueError(f"Your token cannot write to {repo_id}: it belongs to {', '.join(owners)}.")
+        raise InputError(f"Your token cannot write to {repo_id}: it belongs to {', '.join(owners)}.")
     with _hub_errors(f"Could not look at {repo_id}."):
         exists = api.repo_exists(repo_id, repo_type=repo_type)
         files = api.list_repo_files(repo_id, repo_type=repo_type) if exists else []
     if not overwrite and any(file.endswith((".safetensors", ".bin", ".parquet")) for file in files):
         raise FileExistsError(f"{repo_id} already holds a {repo_type}. Choose another name, or pass --overwrite.")
     return repo_id
-
-
-def code_files(folder: Path) -> set[str]:
-    """The modules that a checkpoint names in its configs, and those that they import. Any release may have made it."""
-    names = set()
-    for config in ("config.json", "processor_config.json"):
-        for class_path in json.loads((folder / config).read_text(encoding="utf-8")).get("auto_map", {}).values():
-            module = folder / f"{class_path.split('.')[0]}.py"
-            if module.exists():
-                names |= {Path(file).name for file in [module, *get_relative_import_files(module)]}
-    return names
 
 
 def push(folder: PathLike, repo_id: str, public: bool = False, overwrite: bool = False) -> str:
@@ -87,4 +78,5 @@ def push(folder: PathLike, repo_id: str, public: bool = False, overwrite: bool =
         raise FileNotFoundError(f"{folder} holds neither a model nor prepared bags.")
     repo_id = check_can_push(repo_id, overwrite, repo_type)
     with _hub_errors(f"The upload failed, and {folder} is unchanged. Try again with `hf-dsre push`."):
-        return upload(folder, names, repo_id, repo_type, private=not public).commit_url
+        files = {name: folder / name if (folder / name).is_file() else None for name in names}
+        return upload(files, repo_id, repo_type, private=not public).commit_url

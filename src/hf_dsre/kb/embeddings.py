@@ -3,26 +3,44 @@
 import hashlib
 import json
 import logging
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, TypedDict
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from ..data import BagData, read_bags
+from ..data.bag_data import BagData
 from ..data.bag_table import pairs, unordered_pairs
-from ..data.files import PathLike, refuse_overwrite, staged_file
-from ..models.formats import check_format_version
-from .transe import TransESettings, filtered_ranks, train_transe
-from .triples import Triples, read_triples
+from ..data.sources import ColumnNames, Data, read_bags
+from ..files.opening import PathLike
+from ..files.writing import refuse_overwrite, staged_file
+from ..models.settings import Value
+from ..runtime.errors import InputError, check_format_version, suggestion
+from .settings import TransESettings
+from .transe import filtered_ranks, train_transe
+from .triples import Kb, Triples, read_triples
 
 logger = logging.getLogger(__name__)
 
 EMBEDDINGS_FORMAT = 1
 EMBEDDINGS_FILE = "kb_embeddings.safetensors"
 MAX_EVALUATED_TRIPLES = 1000
+
+TransEReport = TypedDict(
+    "TransEReport",
+    {
+        "settings": dict[str, Value],
+        "entities": int,
+        "triples": int,
+        "removed_triples": int,
+        "held_out_triples": int,
+        "mrr": float | None,
+        "hits@10": float | None,
+    },
+)
 
 
 @dataclass
@@ -32,7 +50,7 @@ class KbEmbeddings:
     relations: list[str] = field(default_factory=list)
     relation_vectors: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     removed_pairs: np.ndarray | None = None  # hashes of the pairs that were kept from TransE, if it was ours
-    report: dict[str, Any] = field(default_factory=dict)
+    report: TransEReport | None = None
 
     def save(self, folder: Path) -> None:
         tensors = {"entity_vectors": self.entity_vectors, "relation_vectors": self.relation_vectors}
@@ -41,7 +59,9 @@ class KbEmbeddings:
         if self.removed_pairs is not None:
             tensors["removed_pairs"] = self.removed_pairs
         with staged_file(folder / EMBEDDINGS_FILE) as staged:
-            save_file(tensors, staged, {"hf_dsre": json.dumps({"format_version": EMBEDDINGS_FORMAT, **self.report})})
+            save_file(
+                tensors, staged, {"hf_dsre": json.dumps({"format_version": EMBEDDINGS_FORMAT, **(self.report or {})})}
+            )
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -55,8 +75,8 @@ class KbEmbeddings:
             entities, relations = json.loads(tensors["ids"].tobytes())
             vectors = tensors["entity_vectors"], tensors["relation_vectors"]
         except (SafetensorError, KeyError) as error:
-            raise ValueError(f"{path} is truncated, damaged or not made by embed-kb ({error}).") from error
-        return cls(entities, vectors[0], relations, vectors[1], tensors.get("removed_pairs"), report)
+            raise InputError(f"{path} is truncated, damaged or not made by embed-kb ({error}).") from error
+        return cls(entities, vectors[0], relations, vectors[1], tensors.get("removed_pairs"), report or None)
 
 
 def held_out_pairs(data: BagData) -> list[tuple[str, str]]:
@@ -68,10 +88,10 @@ def pair_hashes(unordered: list[tuple[str, str]]) -> np.ndarray:
     return np.frombuffer(b"".join(digests), "<i8")
 
 
-def require_shared_ids(kb_ids: Any, data: BagData) -> None:
+def require_shared_ids(kb_ids: Collection[str], data: BagData) -> None:
     ids = [entity for pair in pairs(data.splits["train"]) for entity in pair]
     if not any(entity in kb_ids for entity in ids):
-        raise ValueError(
+        raise InputError(
             f"No entity id of the KB is in the data. The KB's ids look like {next(iter(kb_ids))!r}, "
             f"and the data's like {ids[0]!r}."
         )
@@ -85,22 +105,22 @@ def embed_triples(triples: Triples, data: BagData, settings: TransESettings) -> 
         f"Removed {len(triples.rows) - len(rows):,} of {len(triples.rows):,} triples: validation and test pairs."
     )
     if not len(rows):
-        raise ValueError("Every triple of the KB is between a validation or test pair.")
+        raise InputError("Every triple of the KB is between a validation or test pair.")
     # An entity that only removed triples mention has no vector, and takes no part as a negative either.
     kept_entities, kept_relations = _renumber(rows, [0, 2]), _renumber(rows, [1])
 
     is_held_out = _evaluation_mask(rows, settings.seed)
     vectors = train_transe(rows[~is_held_out], len(kept_entities), len(kept_relations), settings)
-    report = {
-        "settings": asdict(settings),
+    ranks = filtered_ranks(*vectors, rows[is_held_out], rows) if is_held_out.any() else None
+    report: TransEReport = {
+        "settings": settings.as_dict(),
         "entities": len(kept_entities),
         "triples": len(rows),
         "removed_triples": len(triples.rows) - len(rows),
         "held_out_triples": int(is_held_out.sum()),
+        "mrr": None if ranks is None else float((1 / ranks).mean()),
+        "hits@10": None if ranks is None else float((ranks <= 10).mean()),
     }
-    ranks = filtered_ranks(*vectors, rows[is_held_out], rows) if is_held_out.any() else None
-    report["mrr"] = None if ranks is None else float((1 / ranks).mean())
-    report["hits@10"] = None if ranks is None else float((ranks <= 10).mean())
     entities, relations = list(triples.entities), list(triples.relations)
     return KbEmbeddings(
         [entities[index] for index in kept_entities],
@@ -133,17 +153,26 @@ def _evaluation_mask(rows: np.ndarray, seed: int) -> np.ndarray:
 
 
 def embed_kb(
-    triples: PathLike, data: Any, output_dir: PathLike, overwrite: bool = False, **settings: Any
-) -> dict[str, Any]:
+    triples: Kb,
+    data: Data,
+    output_dir: PathLike,
+    overwrite: bool = False,
+    na_label: str | None = None,
+    columns: ColumnNames | None = None,
+    **settings: object,
+) -> TransEReport:
     """Train TransE without the data's validation and test pairs, and save it. Returns counts, MRR and Hits@10.
 
     Args:
         triples: a table of head, relation and tail, or N-Triples.
-        data: the bags that a model will be trained on, in any form that `read_bags` takes.
+        data: the bags that a model will be trained on, with their `na_label` and `columns`, as for `load_bags`.
         settings: the fields of `TransESettings`.
     """
     refuse_overwrite([Path(output_dir) / EMBEDDINGS_FILE], overwrite)
-    chosen = TransESettings(**settings)
-    embeddings = embed_triples(read_triples(triples), read_bags(data).with_held_out(), chosen)
+    if unknown := min(settings.keys() - TransESettings.definitions, default=None):
+        raise InputError(f"TransE has no setting {unknown!r}.{suggestion(unknown, TransESettings.definitions)}")
+    chosen = TransESettings.of(settings)
+    embeddings = embed_triples(read_triples(triples), read_bags(data, na_label, columns).with_held_out(), chosen)
     embeddings.save(Path(output_dir))
+    assert embeddings.report
     return embeddings.report

@@ -7,7 +7,9 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from ..data.files import PARQUET, numbered_lines, open_text, starts_with
+from ..files.kinds import Kind, kind_of
+from ..files.opening import numbered_lines, open_text
+from ..runtime.errors import InputError
 
 NAME_PREDICATES = r"(rdf-schema#label|skos/core#(pref|alt)Label|schema\.org/name)$"
 
@@ -24,7 +26,7 @@ def _statements(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def recognises(path: Path) -> bool:
-    if starts_with(path, PARQUET):
+    if kind_of(path) is not Kind.TEXT:
         return False
     with open_text(path) as file:
         if not file.read(4096).lstrip().startswith(("<", "_:", "#")):
@@ -47,7 +49,7 @@ def _plain(term: str) -> str:
 def read(path: Path) -> Iterator[tuple[str, str, str]]:
     for number, line in _statements(path):
         if not (match := _LINE.fullmatch(line)):
-            raise ValueError(f"{path}, line {number}: not a valid N-Triples statement: {line.strip()!r:.100}.")
+            raise InputError(f"{path}, line {number}: not a valid N-Triples statement: {line.strip()!r:.100}.")
         head, relation, tail = (_plain(term) for term in match.groups() if term is not None)
         yield head, relation, tail
 

@@ -2,55 +2,67 @@
 
 import logging
 import re
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from ..data import BagData
-from ..data.files import PARQUET, PathLike, numbered_lines, starts_with
+from ..data.bag_data import BagData
 from ..data.vectors import read_vectors
+from ..files.kinds import Kind, first_lines, kind_of
+from ..runtime.errors import InputError
 from .embeddings import KbEmbeddings, embed_triples, held_out_pairs, pair_hashes, require_shared_ids
-from .transe import TransESettings
-from .triples import read_triples
+from .settings import TransESettings
+from .triples import Kb, kb_paths, read_triples
 
 logger = logging.getLogger(__name__)
 
 
-def entity_vectors(kb: PathLike, data: BagData, settings: TransESettings) -> KbEmbeddings:
+def entity_vectors(kb: Kb, data: BagData, settings: TransESettings) -> KbEmbeddings:
     """From the output of `embed-kb`, a text file of vectors, or triples, on which TransE is then trained."""
-    path = Path(kb).expanduser()
-    if path.is_dir() or _is_safetensors(path):
-        embeddings = KbEmbeddings.load(path)
-        removed = embeddings.removed_pairs
-        if removed is not None and (seen := int((~np.isin(pair_hashes(held_out_pairs(data)), removed)).sum())):
-            raise ValueError(
-                f"{path} was made for other data: {seen:,} of this data's validation and test pairs were not kept "
-                "from it. Run embed-kb with this data."
-            )
-    elif _holds_vectors(path):
-        embeddings = KbEmbeddings(*read_vectors(path))
-        logger.warning(f"{path.name}: scores are too high if these vectors were trained on validation or test pairs.")
+    paths = kb_paths(kb)
+    path = next((path for path in paths if holds_vectors(path)), None)
+    if path is None:
+        embeddings = embed_triples(read_triples(kb), data, settings)
+        if report := embeddings.report:
+            logger.info(f"TransE: MRR {report['mrr']}, Hits@10 {report['hits@10']}.")
+    elif len(paths) > 1:
+        raise InputError(
+            f"{path} holds vectors, which cannot be joined with another KB. Give it alone, or give triples."
+        )
+    elif settings.epochs is not None:
+        raise InputError(f"kb_epochs has no effect: {path} holds vectors that are already trained.")
     else:
-        embeddings = embed_triples(read_triples(path), data, settings)
-        logger.info(f"TransE: MRR {embeddings.report['mrr']}, Hits@10 {embeddings.report['hits@10']}.")
+        embeddings = _read_embeddings(path, data)
     require_shared_ids(dict.fromkeys(embeddings.entities), data)
     if (width := embeddings.entity_vectors.shape[1]) != settings.size:
-        raise ValueError(f"{path} has vectors of width {width}, but latent_size is {settings.size}. Set it to {width}.")
+        raise InputError(f"{path} has vectors of width {width}, but latent_size is {settings.size}. Set it to {width}.")
     return embeddings
 
 
-def _is_safetensors(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(9)[4:] == b"\0\0\0\0{"
-
-
-def _holds_vectors(path: Path) -> bool:
-    if starts_with(path, PARQUET):
-        return False
-    lines = [line for _, line in islice(numbered_lines(path), 10) if line.strip()]
+def holds_vectors(path: Path) -> bool:
+    if _is_ours(path):
+        return True
+    lines = first_lines(path, 10)
     return bool(lines) and bool(re.search(r"(\s+-?[\d.]+(e[-+]?\d+)?){3}\s*$", lines[-1][-200:]))
+
+
+def _is_ours(path: Path) -> bool:
+    return path.is_dir() or kind_of(path) is Kind.SAFETENSORS
+
+
+def _read_embeddings(path: Path, data: BagData) -> KbEmbeddings:
+    if not _is_ours(path):
+        logger.warning(f"{path.name}: scores are too high if these vectors were trained on validation or test pairs.")
+        return KbEmbeddings(*read_vectors(path))
+    embeddings = KbEmbeddings.load(path)
+    removed = embeddings.removed_pairs
+    if removed is not None and (seen := int((~np.isin(pair_hashes(held_out_pairs(data)), removed)).sum())):
+        raise InputError(
+            f"{path} was made for other data: {seen:,} of this data's validation and test pairs were not kept "
+            "from it. Run embed-kb with this data."
+        )
+    return embeddings
 
 
 def prior_means(embeddings: KbEmbeddings, bags: pa.Table) -> tuple[np.ndarray, np.ndarray]:

@@ -1,26 +1,15 @@
-"""TransE (Bordes et al. 2013) with self-adversarial negatives (Sun et al. 2019). The defaults are the VAE paper's."""
-
-from dataclasses import dataclass
+"""TransE (Bordes et al. 2013) with self-adversarial negatives (Sun et al. 2019)."""
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from tqdm.auto import tqdm
+
+from ..runtime.progress import progress_bar
+from .settings import TransESettings
 
 DEFAULT_STEPS, MIN_EPOCHS, MAX_EPOCHS = 13_000, 30, 300
 _ENTITY_BLOCK = 16384
-
-
-@dataclass(frozen=True)
-class TransESettings:
-    size: int = 64
-    epochs: int | None = None  # None: about DEFAULT_STEPS steps
-    margin: float = 10.0
-    negatives: int = 256
-    batch_size: int = 1024
-    learning_rate: float = 0.1
-    seed: int = 0
 
 
 class _Table:
@@ -68,7 +57,7 @@ def train_transe(
     triples = torch.from_numpy(rows)
     steps_per_epoch = -(-len(triples) // settings.batch_size)
     epochs = settings.epochs or min(MAX_EPOCHS, max(MIN_EPOCHS, -(-DEFAULT_STEPS // steps_per_epoch)))
-    with tqdm(desc="TransE", total=epochs * len(triples), unit=" triples", unit_scale=True, disable=None) as progress:
+    with progress_bar("TransE", "triples", total=epochs * len(triples)) as progress:
         for epoch in range(epochs):
             order = torch.randperm(len(triples), generator=generator, dtype=torch.int32)
             for step, batch in enumerate(order.split(settings.batch_size), epoch):

@@ -1,21 +1,23 @@
 """A knowledge base's triples, from a table or from N-Triples."""
 
-import logging
+import os
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-from tqdm.auto import tqdm
 
-from ..data.files import PathLike
-from ..data.records import Columns, read_records, text_of
+from ..files.columns import Columns
+from ..files.opening import PathLike
+from ..files.tables import read_records, text_of
+from ..runtime.errors import InputError
+from ..runtime.progress import progress_bar
 from . import ntriples
 
-logger = logging.getLogger(__name__)
+Kb = PathLike | Sequence[PathLike]  # one file, or several that make one KB
 
 _ROLES = ("head", "relation", "tail")
 _COLUMNS = Columns(
@@ -51,23 +53,30 @@ class Triples:
         return replace(self, rows=self.rows[~np.isin(keys(self.rows[:, 0], self.rows[:, 2]), keys(*ends.T))])
 
 
-def read_triples(path: PathLike) -> Triples:
-    path = Path(path).expanduser()
+def kb_paths(kb: Kb | None) -> list[Path]:
+    names = [kb] if isinstance(kb, str | os.PathLike) else kb or []
+    return [Path(name).expanduser() for name in names]
+
+
+def read_triples(kb: Kb) -> Triples:
     entities: dict[str, int] = {}
     relations: dict[str, int] = {}
-    names, flat = [], array("i")
-    is_rdf = ntriples.recognises(path)
-    for head, relation, tail in tqdm(
-        ntriples.read(path) if is_rdf else _table(path), f"Reading {path.name}", unit=" triples", delay=2, disable=None
-    ):
-        if is_rdf and re.search(ntriples.NAME_PREDICATES, relation):
-            names.append((head, tail))
-            continue
-        flat.append(entities.setdefault(head, len(entities)))
-        flat.append(relations.setdefault(relation, len(relations)))
-        flat.append(entities.setdefault(tail, len(entities)))
+    names: list[tuple[str, str]] = []
+    flat = array("i")
+    for path in kb_paths(kb):
+        is_rdf, read_before = ntriples.recognises(path), len(flat) + len(names)
+        triples = ntriples.read(path) if is_rdf else _table(path)
+        for head, relation, tail in progress_bar(f"Reading {path.name}", "triples", triples):
+            if is_rdf and re.search(ntriples.NAME_PREDICATES, relation):
+                names.append((head, tail))
+                continue
+            flat.append(entities.setdefault(head, len(entities)))
+            flat.append(relations.setdefault(relation, len(relations)))
+            flat.append(entities.setdefault(tail, len(entities)))
+        if len(flat) + len(names) == read_before:
+            raise InputError(f"{path} holds no triples.")
     if not flat:
-        raise ValueError(f"{path} holds no triples.")
+        raise InputError(f"The KB ({', '.join(map(str, kb_paths(kb)))}) holds no triples.")
     rows = np.asarray(flat).reshape(-1, 3)
     rows = rows[np.lexsort(rows.T[::-1])]
     return Triples(entities, relations, rows[np.r_[True, np.diff(rows, axis=0).any(1)]], names)
@@ -77,5 +86,5 @@ def _table(path: Path) -> Iterator[tuple[str, str, str]]:
     for line, record in read_records(path, _COLUMNS):
         triple = text_of(record.get("head")), text_of(record.get("relation")), text_of(record.get("tail"))
         if not all(triple):
-            raise ValueError(f"{path}, line {line}: the {_ROLES[triple.index('')]} is missing.")
+            raise InputError(f"{path}, line {line}: the {_ROLES[triple.index('')]} is missing.")
         yield triple

@@ -1,55 +1,228 @@
-"""Checking a bag that a caller wrote by hand, and finding its mentions."""
+"""Bags as flat rows: the tokens of all sentences end to end, with the lengths and sizes that tell them apart.
 
-import warnings
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+`EncodedBags` is a whole split as arrays. A model sees one batch of it, as `Sentences` and `Bags`.
+"""
 
-from .mentions import MAX_BAG_SENTENCES, Span, UnusableSentence, locate_pair
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self, TypeVar
 
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
 
-class Located(NamedTuple):
-    text: str
-    head: Span
-    tail: Span
-    number: int = 0  # its place among the sentences that the caller gave
-
-
-def locate_bag(bag: Any) -> list[Located]:
-    """The sentences that show the pair. The others are skipped with a warning; a bag with none is an error."""
-    if not isinstance(bag, Mapping) or not all(key in bag for key in ("head", "tail", "sentences")):
-        raise ValueError(f"A bag is a dict with 'head', 'tail' and 'sentences', not {bag!r:.100}.")
-    head, tail, sentences = bag["head"], bag["tail"], bag["sentences"]
-    if not all(isinstance(name, str) and name.strip() for name in (head, tail)):
-        raise ValueError(f"A bag's 'head' and 'tail' are names, not {head!r:.50} and {tail!r:.50}.")
-    pair = f"The bag of {head!r} and {tail!r}"
-    if (bag.get("head_id") or head) == (bag.get("tail_id") or tail):
-        raise ValueError(f"{pair}: head and tail are the same entity.")
-    if isinstance(sentences, str | bytes | Mapping) or not isinstance(sentences, Iterable):
-        raise ValueError(f"{pair}: 'sentences' must be a list.")
-    sentences = list(sentences)
-    if not 0 < len(sentences) <= MAX_BAG_SENTENCES:
-        raise ValueError(f"{pair} has {len(sentences):,} sentences; it needs from 1 to {MAX_BAG_SENTENCES:,}.")
-
-    located, reasons = [], set()
-    for number, sentence in enumerate(sentences):
-        try:
-            text, *spans = _text_and_spans(sentence)
-            located.append(Located(text, *locate_pair(text, head, tail, *spans), number))
-        except UnusableSentence as error:
-            reasons.add(str(error))
-        except ValueError as error:
-            raise ValueError(f"{pair}, sentence {number}: {error}.") from None
-    if not located:
-        raise ValueError(f"{pair} has no usable sentence: {'; '.join(sorted(reasons))}.")
-    if reasons:
-        skipped = f"skipped {len(sentences) - len(located)} of {len(sentences)} sentences"
-        warnings.warn(f"{pair}: {skipped} ({'; '.join(sorted(reasons))}).", stacklevel=2)
-    return located
+Item = TypeVar("Item")
 
 
-def _text_and_spans(sentence: Any) -> tuple[str, Any, Any]:
-    if isinstance(sentence, str):
-        return sentence, None, None
-    if isinstance(sentence, Mapping) and isinstance(sentence.get("text"), str):
-        return sentence["text"], sentence.get("head"), sentence.get("tail")
-    raise ValueError(f"a sentence is a string or a dict with 'text', not {sentence!r:.100}")
+def blocks(items: Iterable[Item], size_of: Callable[[Item], int], block_size: int) -> Iterator[list[Item]]:
+    """Consecutive items in lists of about `block_size`, so that any number of them takes bounded memory."""
+    block, size = [], 0
+    for item in items:
+        block.append(item)
+        size += size_of(item)
+        if size >= block_size:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
+
+
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """`start, start + 1, ...` for each start and size, end to end."""
+    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+
+
+@dataclass
+class EncodedBags:
+    input_ids: np.ndarray  # (tokens,)
+    lengths: np.ndarray  # (sentences,)
+    spans: np.ndarray  # (sentences, 2, 2)
+    mention_ids: np.ndarray | None  # (sentences, 2, words)
+    bag_sizes: np.ndarray  # (bags,)
+    shortened: int = 0  # sentences that were longer than the model reads
+
+    def __len__(self) -> int:
+        return len(self.bag_sizes)
+
+    @cached_property
+    def token_starts(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def sentence_starts(self) -> np.ndarray:
+        return np.cumsum(self.bag_sizes) - self.bag_sizes
+
+    @cached_property
+    def bag_tokens(self) -> np.ndarray:
+        return np.add.reduceat(self.lengths, self.sentence_starts)
+
+    def select(self, bags: np.ndarray, max_size: int | None = None, rng: np.random.Generator | None = None) -> Self:
+        """These bags, in this order; with `max_size`, a random part of each larger one."""
+        sizes = self.bag_sizes[bags]
+        sentences = ranges(self.sentence_starts[bags], sizes)
+        if max_size is not None and rng is not None and sizes.max(initial=0) > max_size:
+            shuffled = sentences[np.argsort(np.repeat(np.arange(len(bags)), sizes) + rng.random(len(sentences)))]
+            starts, sizes = np.cumsum(sizes) - sizes, np.minimum(sizes, max_size)
+            sentences = shuffled[ranges(starts, sizes)]
+        lengths = self.lengths[sentences]
+        mention_ids = None if self.mention_ids is None else self.mention_ids[sentences]
+        ids = self.input_ids[ranges(self.token_starts[sentences], lengths)]
+        return type(self)(ids, lengths, self.spans[sentences], mention_ids, sizes)
+
+    def runs(self, max_tokens: int, max_bags: int | None = None) -> list[np.ndarray]:
+        """Consecutive bags in groups of at most `max_tokens`. A larger bag is a group of its own."""
+        ends, first, groups = np.cumsum(self.bag_tokens), 0, []
+        while first < len(self):
+            fitting = int(np.searchsorted(ends, ends[first] - self.bag_tokens[first] + max_tokens, "right"))
+            last = min(max(fitting, first + 1), first + (max_bags or len(self)))
+            groups.append(np.arange(first, last))
+            first = last
+        return groups
+
+    def tensors(self, device: torch.device | str = "cpu") -> dict[str, Tensor]:
+        arrays = {name: getattr(self, name) for name in ("input_ids", "lengths", "spans", "mention_ids", "bag_sizes")}
+        return {
+            name: torch.from_numpy(array).to(device, torch.long, non_blocking=True)
+            for name, array in arrays.items()
+            if array is not None
+        }
+
+
+def segment_index(sizes: Tensor, total: int) -> Tensor:
+    """The segment of each row. Knowing the total spares a GPU a synchronisation."""
+    return torch.repeat_interleave(sizes, output_size=total)
+
+
+def segment_starts(sizes: Tensor) -> Tensor:
+    return sizes.cumsum(0) - sizes
+
+
+def segment_sum(values: Tensor, index: Tensor, count: int) -> Tensor:
+    # Sums of thousands of rows need more than bf16's eight bits.
+    values = values.float()
+    return values.new_zeros(count, *values.shape[1:]).index_add(0, index, values)
+
+
+def segment_max(values: Tensor, index: Tensor, count: int, floor: float) -> Tensor:
+    """(rows, width) to (count, width); never below `floor`, which is also what an empty segment gives."""
+    start = values.new_full((count, values.shape[1]), floor)
+    return start.scatter_reduce(0, index[:, None].expand_as(values), values, "amax")
+
+
+def segment_softmax(scores: Tensor, index: Tensor, count: int) -> Tensor:
+    """Softmax over the rows of each segment, for each column of (rows, width)."""
+    scores = scores.float()
+    weights = (scores - segment_max(scores.detach(), index, count, -torch.inf).index_select(0, index)).exp()
+    return weights / segment_sum(weights, index, count).index_select(0, index)
+
+
+@dataclass
+class Sentences:
+    input_ids: Tensor  # (tokens,)
+    lengths: Tensor  # (sentences,)
+    spans: Tensor  # (sentences, head and tail, start and end), in tokens
+    mention_ids: Tensor | None = None  # (sentences, head and tail, words), where a mention is one token
+
+    def __post_init__(self) -> None:
+        self.starts = segment_starts(self.lengths)
+        self.index = segment_index(self.lengths, len(self.input_ids))  # the sentence of each token
+        self.positions = torch.arange(len(self.input_ids), device=self.index.device) - self.starts[self.index]
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def distances(self) -> Tensor:
+        """(tokens, 2): signed distance to the nearest token of the head and of the tail; 0 inside them."""
+        spans, positions = self.spans.index_select(0, self.index), self.positions[:, None]
+        return positions - positions.clamp(spans[..., 0], spans[..., 1] - 1)
+
+    def with_own_mention_ids(self, pad_id: int, width: int) -> Self:
+        """These sentences, with each entity made of the first `width` tokens of its mention."""
+        places = self.spans[..., :1] + torch.arange(width, device=self.spans.device)
+        inside = places < self.spans[..., 1:]
+        ids = self.input_ids[self.starts[:, None, None] + places * inside]
+        return replace(self, mention_ids=ids.masked_fill(~inside, pad_id))
+
+    def framed(self, pad_id: int, spare: int) -> tuple[Self, Tensor]:
+        """These sentences with a padding token around each and `spare` more at the end, and their tokens' rows."""
+        rows = torch.arange(len(self.input_ids), device=self.index.device) + 2 * self.index + 1
+        ids = self.input_ids.new_full((len(rows) + 2 * len(self) + spare,), pad_id).index_copy(0, rows, self.input_ids)
+        lengths = self.lengths + 2
+        lengths[-1] += spare
+        return replace(self, input_ids=ids, lengths=lengths, spans=self.spans + 1), rows
+
+    def split(self, max_tokens: int) -> Iterator[Self]:
+        """Runs of consecutive sentences of about `max_tokens` each."""
+        first = 0
+        for count in (self.starts // max_tokens).unique_consecutive(return_counts=True)[1].tolist():
+            rows = slice(first, first + count)
+            ids = self.input_ids.narrow(0, int(self.starts[first]), int(self.lengths[rows].sum()))
+            mentions = None if self.mention_ids is None else self.mention_ids[rows]
+            yield replace(self, input_ids=ids, lengths=self.lengths[rows], spans=self.spans[rows], mention_ids=mentions)
+            first += count
+
+
+@dataclass
+class Bags:
+    """How sentences fall into bags, and what each bag should predict. `forward` describes the fields."""
+
+    sizes: Tensor
+    sentence_count: int
+    labels: Tensor | None = None
+    taught_relations: Tensor | None = None
+    prior_means: Tensor | None = None
+    totals: Tensor | None = None
+    step: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        self.index = segment_index(self.sizes, self.sentence_count)  # the bag of each sentence
+        if self.labels is not None:
+            # A bag with no label at all is filler, and weighs nothing.
+            counted = (self.labels.sum(1) > 0).float()
+            bags, sentences = (counted.sum(), (counted * self.sizes).sum()) if self.totals is None else self.totals
+            self.bag_weights = counted / bags
+            self.sentence_weights = counted[self.index] / sentences
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        """Over the sentences of each bag, for each column of (sentences, width)."""
+        return segment_softmax(scores, self.index, len(self))
+
+    def sum(self, values: Tensor) -> Tensor:
+        """(sentences, ...) to (bags, ...)."""
+        return segment_sum(values, self.index, len(self))
+
+    def mean_over_bags(self, losses: Tensor) -> Tensor:
+        return (losses * self.bag_weights).sum()
+
+    def mean_over_sentences(self, losses: Tensor) -> Tensor:
+        return (losses * self.sentence_weights).sum()
+
+    def binary_cross_entropy(self, logits: Tensor) -> Tensor | None:
+        """The loss of a multi-label model: summed over relations, and averaged over bags. None without labels."""
+        if self.labels is None:
+            return None
+        losses = F.binary_cross_entropy_with_logits(
+            logits.float(), self.labels, self.taught_relations, reduction="none"
+        )
+        return self.mean_over_bags(losses.sum(1))
+
+
+def label_shares(labels: Tensor) -> Tensor:
+    """Multi-hot labels as a distribution."""
+    return labels / labels.sum(1, keepdim=True).clamp(min=1)
+
+
+def cross_entropy(logits: Tensor, shares: Tensor, smoothing: float = 0.0, labelled: Tensor | None = None) -> Tensor:
+    """One value a row. With smoothing, the target keeps `1 - smoothing` and the other classes share the rest.
+
+    Classes that are 0 in `labelled` take no part.
+    """
+    targets = shares * (1 - smoothing) + (1 - shares) * smoothing / max(1, logits.shape[1] - 1)
+    if labelled is not None:
+        logits, targets = logits.masked_fill(labelled == 0, -1e4), targets * (labelled > 0)
+    return -(targets * logits.float().log_softmax(1)).sum(1)

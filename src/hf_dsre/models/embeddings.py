@@ -1,24 +1,18 @@
 """Token vectors: from word tables and positions, or from a pretrained transformer. All map to (tokens, size)."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
-from .batch import Sentences
+from .bags import Sentences
 from .configuration_relation import RelationConfig
-from .layers import Linear, computed_dtype, linear, tanh, use_our_layers
-from .padding import in_order, padded_groups
-
-MAX_TRANSFORMER_PADDING = 0.08
-
-
-def blend(share: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    """`share * first + (1 - share) * second` in one pass."""
-    return torch.lerp(second.to(share.dtype), first.to(share.dtype), share)
+from .errors import InputError
+from .kernels import Linear, blend, computed_dtype, linear, tanh, transformer_states, use_our_layers
 
 
 class WordTable(nn.Embedding):
+    """A vector for each entry of the vocabulary. Training fills it from `--word-vectors`."""
+
     def __init__(self, config: RelationConfig) -> None:
         super().__init__(config.vocab_size, config.word_size, padding_idx=config.pad_token_id)
         self.pad_id = config.pad_token_id
@@ -30,7 +24,7 @@ class WordTable(nn.Embedding):
         """
         ids = sentences.mention_ids
         if ids is None:
-            raise ValueError("This model needs `mention_ids`: use the processor that was saved with it.")
+            raise InputError("This model needs `mention_ids`: use the processor that was saved with it.")
         entities = self(ids).sum(2) / (ids != self.pad_id).sum(2, keepdim=True).clamp(min=1)
         rows = sentences.starts[:, None] + sentences.spans[..., 0]
         # Overlapping mentions share one token, which is the mean of the two.
@@ -88,7 +82,7 @@ class TransformerEmbedding(nn.Module):
     def __init__(self, config: RelationConfig) -> None:
         super().__init__()
         if config.transformer_config is None:
-            raise ValueError(f"A {config.model_type} model needs a transformer encoder.")
+            raise InputError(f"A {config.model_type} model needs a transformer encoder.")
         self.transformer = AutoModel.from_config(AutoConfig.for_model(**config.transformer_config))
         if hasattr(self.transformer, "pooler"):
             self.transformer.pooler = None
@@ -96,14 +90,8 @@ class TransformerEmbedding(nn.Module):
         self.size = self.transformer.config.hidden_size
 
     def encode(self, input_ids: Tensor, lengths: Tensor) -> Tensor:
-        # One look-up for all groups, because each makes a gradient the size of the whole vocabulary.
-        tokens = self.transformer.get_input_embeddings()(input_ids)
-        states, rows = [], []
-        for group in padded_groups(lengths, MAX_TRANSFORMER_PADDING):
-            output = self.transformer(inputs_embeds=F.embedding(group.rows, tokens), attention_mask=group.real.long())
-            states.append(output.last_hidden_state[group.real])
-            rows.append(group.rows[group.real])
-        return in_order(states, rows)
+        # One look-up for all sentences, because each makes a gradient the size of the whole vocabulary.
+        return transformer_states(self.transformer, self.transformer.get_input_embeddings()(input_ids), lengths)
 
     def forward(self, sentences: Sentences) -> Tensor:
         return self.encode(sentences.input_ids, sentences.lengths)

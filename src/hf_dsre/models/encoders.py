@@ -1,28 +1,41 @@
 """Sentence encoders. Each maps `Sentences` to (sentences, size), so any of them fits any bag head."""
 
+from typing import ClassVar
+
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .batch import Sentences
+from .bags import Sentences, segment_sum
+from .configuration_parts import BiLstmSettings, EncoderSettings, PcnnSettings, TransformerEncoderSettings
 from .configuration_relation import RelationConfig
-from .convolution import convolved_max
 from .embeddings import EntityAwareEmbedding, PositionEmbedding, TransformerEmbedding, WordTable
-from .layers import Dropout, computed_dtype, spare_rows
-from .padding import in_order, padded_groups
-from .segments import segment_sum
-
-# An LSTM step reads all its weights, so a few wide groups beat many tight ones.
-LSTM_PADDING, MIN_LSTM_GROUP = 0.1, 48
+from .kernels import Dropout, bilstm_summary, computed_dtype, convolved_max, spare_rows
 
 
-class PcnnEncoder(nn.Module):
-    """A width-3 convolution, max-pooled before, between and after the entities (Zeng et al. 2015)."""
+class SentenceEncoder(nn.Module):
+    """Base of the encoders. A subclass takes the config, sets `size`, and implements `forward`."""
 
-    tokens_at_once = 4096  # stays in a CPU's cache
+    _auto_class = "SentenceEncoder"  # under this key a checkpoint names the file of a user's own encoder
+    settings_class: ClassVar[type[EncoderSettings]]
+    tokens_at_once = 16384  # outside training, a larger batch is read in parts
+    size: int
 
     def __init__(self, config: RelationConfig) -> None:
         super().__init__()
+
+    def forward(self, sentences: Sentences) -> Tensor:
+        """(sentences, size)"""
+        raise NotImplementedError
+
+
+class PcnnEncoder(SentenceEncoder):
+    """A width-3 convolution, max-pooled before, between and after the entities (Zeng et al. 2015)."""
+
+    settings_class = PcnnSettings
+    tokens_at_once = 4096  # stays in a CPU's cache
+
+    def __init__(self, config: RelationConfig) -> None:
+        super().__init__(config)
         self.embedding: PositionEmbedding | TransformerEmbedding
         if config.transformer_config:
             self.embedding = TransformerEmbedding(config)
@@ -40,7 +53,8 @@ class PcnnEncoder(nn.Module):
         count = 3 * len(sentences)
         piece = 3 * sentences.index + (sentences.distances() > 0).sum(1)
         pieces = torch.full_like(framed.index, count).index_copy(0, rows, piece)[1:-1]
-        pooled = convolved_max(tokens, self.convolution.weight, self.convolution.bias, pieces, count).to(tokens.dtype)
+        weight, bias = self.convolution.parameters()
+        pooled = convolved_max(tokens, weight, bias, pieces, count).to(tokens.dtype)
         return pooled.view(len(sentences), 3, -1).mT.flatten(1).tanh()
 
     def _embed(self, sentences: Sentences, framed: Sentences, rows: Tensor) -> Tensor:
@@ -55,13 +69,14 @@ class PcnnEncoder(nn.Module):
         return tokens.to(computed_dtype(tokens))
 
 
-class BiLstmEncoder(nn.Module):
+class BiLstmEncoder(SentenceEncoder):
     """[last hidden state; last cell state; head; tail], the two directions summed (Christopoulou et al. 2021)."""
 
+    settings_class = BiLstmSettings
     tokens_at_once = 65536  # enough to find sentences of equal length
 
     def __init__(self, config: RelationConfig) -> None:
-        super().__init__()
+        super().__init__(config)
         self.max_distance = config.max_distance
         self.words = WordTable(config)
         self.positions = nn.Embedding(2 * config.max_distance + 2, config.position_size, padding_idx=0)
@@ -75,49 +90,16 @@ class BiLstmEncoder(nn.Module):
         positions = self.positions(position_ids * (sentences.positions > 0)[:, None])  # the start token takes row 0
         tokens = self.dropout(torch.cat([self.words(sentences.input_ids), positions.flatten(1)], 1))
         mention_shares = (distances == 0) / sentences.spans.diff()[sentences.index, :, 0]
-
-        weights, width = self._weights_that_skip_padding(), self.lstm.hidden_size
-        # oneDNN's fast bf16 kernels need an even width.
-        tokens = F.pad(tokens.to(weights[0].dtype), (0, weights[0].shape[1] - 1 - tokens.shape[1]))
-        summaries, places = [], []
-        for group in padded_groups(sentences.lengths, LSTM_PADDING, MIN_LSTM_GROUP):
-            inputs = torch.cat([F.embedding(group.rows.T, tokens), ~group.real.T[..., None]], 2)  # (time, group, in)
-            zeros = inputs.new_zeros(2, len(group.sequences), width)
-            outputs, hidden, cell = torch.lstm(
-                inputs, (zeros, zeros), weights, True, 1, 0.0, torch.is_grad_enabled(), True, False
-            )
-            # The last word's output, and the mean over each mention.
-            is_last = group.real & ~F.pad(group.real[:, 1:], (0, 1))
-            picks = torch.cat([is_last[..., None], mention_shares[group.rows] * group.real[..., None]], 2)
-            member, step, role = picks.nonzero().T
-            parts = outputs.flatten(0, 1).index_select(0, step * len(picks) + member) * picks[member, step, role, None]
-            picked = segment_sum(parts, 3 * member + role, 3 * len(picks)).view(-1, 3, 2, width).to(outputs.dtype)
-            mentions = picked[:, 1:].sum(2).flatten(1)
-            summaries.append(torch.cat([picked[:, 0, 0] + hidden[1], cell.sum(0), mentions], 1))
-            places.append(group.sequences)
-        return in_order(summaries, places)
-
-    def _weights_that_skip_padding(self) -> list[Tensor]:
-        """The weights with one more input, 1 on padding, that shuts the input gate and opens the forget gate.
-
-        The cell state then crosses padding unchanged, so padded input gives exactly what a `PackedSequence`
-        would, and on a CPU several times as fast.
-        """
-        weights: list[Tensor] = list(self.lstm.parameters())
-        column = weights[0].new_tensor([-1e4, 1e4, 0, 0]).repeat_interleave(self.lstm.hidden_size)[:, None]
-        unused = column.new_zeros(len(column), (self.lstm.input_size + 1) % 2)
-        for input_weight in (0, 4):
-            weights[input_weight] = torch.cat([weights[input_weight], unused, column], 1)
-        return [weight.to(computed_dtype(weight)) for weight in weights]
+        return bilstm_summary(self.lstm, tokens, sentences.lengths, mention_shares)
 
 
-class TransformerEncoder(nn.Module):
+class TransformerEncoder(SentenceEncoder):
     """[first token; mean of all tokens; head; tail]: a transformer in the BiLSTM's place."""
 
-    tokens_at_once = 16384
+    settings_class = TransformerEncoderSettings
 
     def __init__(self, config: RelationConfig) -> None:
-        super().__init__()
+        super().__init__(config)
         self.embedding = TransformerEmbedding(config)
         self.size = 4 * self.embedding.size
 
@@ -129,9 +111,11 @@ class TransformerEncoder(nn.Module):
         return torch.cat([states[sentences.starts], means.flatten(1).to(states.dtype)], 1)
 
 
-def build_encoder(config: RelationConfig) -> PcnnEncoder | BiLstmEncoder | TransformerEncoder:
-    if config.sentence_encoder == "pcnn":
-        return PcnnEncoder(config)
-    if config.sentence_encoder == "bilstm":
-        return TransformerEncoder(config) if config.transformer_config else BiLstmEncoder(config)
-    raise ValueError(f"sentence_encoder is 'pcnn' or 'bilstm', not {config.sentence_encoder!r}.")
+ENCODERS: dict[str, type[SentenceEncoder]] = {
+    encoder.settings_class.name: encoder for encoder in (PcnnEncoder, BiLstmEncoder, TransformerEncoder)
+}
+
+
+def build_encoder(config: RelationConfig) -> SentenceEncoder:
+    """The encoder that `config.sentence_encoder` names."""
+    return ENCODERS[config.sentence_encoder](config)

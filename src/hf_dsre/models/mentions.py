@@ -1,11 +1,14 @@
-"""Finding a pair of entities in a sentence. Offsets always point into the text as given."""
+"""Finding a pair of entities in the sentences of a bag. Offsets always point into the text as given."""
 
 import re
 import unicodedata
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from numbers import Integral
-from typing import Any
+from typing import NamedTuple
+
+from .errors import InputError
 
 Span = tuple[int, int]
 
@@ -17,10 +20,18 @@ UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
 )
 _UNSPACED = re.compile(f"[{UNSPACED}]")
+_WHOLE = (int, Integral)  # int first, as the abstract class is slow to check
 _IGNORED = re.compile(r"[\s_\u0300-\u036f]")
 
 
-class UnusableSentence(ValueError):
+class Located(NamedTuple):
+    text: str
+    head: Span
+    tail: Span
+    number: int = 0  # its place among the sentences that the caller gave
+
+
+class UnusableSentence(InputError):
     """A sentence that cannot show its pair. Readers skip it, and count it under this message."""
 
 
@@ -79,26 +90,25 @@ def _find(text: str, name: str, taken: Span | None) -> Span:
     return overlapping
 
 
-def _checked(text: str, name: str, span: Any) -> Span:
-    try:
-        start, end = span
-    except (TypeError, ValueError):
-        start = end = None
-    if not (type(start) is type(end) is int or (isinstance(start, Integral) and isinstance(end, Integral))):
-        raise ValueError(f"a span is [start, end] in characters, not {span!r}")
-    start, end = int(start), int(end)
+def _checked(text: str, name: str, span: object) -> Span:
+    edges = tuple(span) if isinstance(span, Iterable) else ()
+    if not (len(edges) == 2 and isinstance(edges[0], _WHOLE) and isinstance(edges[1], _WHOLE)):
+        raise InputError(f"a span is [start, end] in characters, not {span!r}")
+    start, end = int(edges[0]), int(edges[1])
     mention = text[start:end]
     if mention != name and fold(mention) != fold(name) == fold("".join(text.split()[start:end])) != "":
-        raise ValueError(f"the span {[start, end]} fits {name!r} as token offsets, but character offsets are expected")
+        raise InputError(f"the span {[start, end]} fits {name!r} as token offsets, but character offsets are expected")
     if not (0 <= start < end <= len(text) and mention.strip()):
         raise UnusableSentence("a span is empty or outside its sentence")
     return start, end
 
 
-def locate_pair(text: str, head: str, tail: str, head_span: Any = None, tail_span: Any = None) -> tuple[Span, Span]:
+def locate_pair(
+    text: str, head: str, tail: str, head_span: object = None, tail_span: object = None
+) -> tuple[Span, Span]:
     """The spans of the head and the tail. A given span wins over a name, and the longer name chooses first."""
     if len(text) > MAX_SENTENCE_CHARACTERS:
-        raise ValueError(f"a sentence has {len(text):,} characters, and the limit is {MAX_SENTENCE_CHARACTERS:,}")
+        raise InputError(f"a sentence has {len(text):,} characters, and the limit is {MAX_SENTENCE_CHARACTERS:,}")
     found_head = None if head_span is None else _checked(text, head, head_span)
     found_tail = None if tail_span is None else _checked(text, tail, tail_span)
     if found_tail is None and len(tail) > len(head):
@@ -108,3 +118,44 @@ def locate_pair(text: str, head: str, tail: str, head_span: Any = None, tail_spa
     if found_head == found_tail:
         raise UnusableSentence("head and tail are the same span")
     return found_head, found_tail
+
+
+def locate_bag(bag: object) -> list[Located]:
+    """The sentences that show the pair. The others are skipped with a warning; a bag with none is an error."""
+    if not isinstance(bag, Mapping) or not all(key in bag for key in ("head", "tail", "sentences")):
+        raise InputError(f"A bag is a dict with 'head', 'tail' and 'sentences', not {bag!r:.100}.")
+    head, tail, sentences = bag["head"], bag["tail"], bag["sentences"]
+    if not all(isinstance(name, str) and name.strip() for name in (head, tail)):
+        raise InputError(f"A bag's 'head' and 'tail' are names, not {head!r:.50} and {tail!r:.50}.")
+    pair = f"The bag of {head!r} and {tail!r}"
+    if (bag.get("head_id") or head) == (bag.get("tail_id") or tail):
+        raise InputError(f"{pair}: head and tail are the same entity.")
+    if isinstance(sentences, str | bytes | Mapping) or not isinstance(sentences, Iterable):
+        raise InputError(f"{pair}: 'sentences' must be a list.")
+    sentences = list(sentences)
+    if not 0 < len(sentences) <= MAX_BAG_SENTENCES:
+        raise InputError(f"{pair} has {len(sentences):,} sentences; it needs from 1 to {MAX_BAG_SENTENCES:,}.")
+
+    located, reasons = [], set()
+    for number, sentence in enumerate(sentences):
+        try:
+            text, *spans = _text_and_spans(sentence)
+            located.append(Located(text, *locate_pair(text, head, tail, *spans), number))
+        except UnusableSentence as error:
+            reasons.add(str(error))
+        except InputError as error:
+            raise InputError(f"{pair}, sentence {number}: {error}.") from None
+    if not located:
+        raise InputError(f"{pair} has no usable sentence: {'; '.join(sorted(reasons))}.")
+    if reasons:
+        skipped = f"skipped {len(sentences) - len(located)} of {len(sentences)} sentences"
+        warnings.warn(f"{pair}: {skipped} ({'; '.join(sorted(reasons))}).", stacklevel=2)
+    return located
+
+
+def _text_and_spans(sentence: object) -> tuple[str, object, object]:
+    if isinstance(sentence, str):
+        return sentence, None, None
+    if isinstance(sentence, Mapping) and isinstance(sentence.get("text"), str):
+        return sentence["text"], sentence.get("head"), sentence.get("tail")
+    raise InputError(f"a sentence is a string or a dict with 'text', not {sentence!r:.100}")

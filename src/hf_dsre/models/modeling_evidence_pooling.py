@@ -1,20 +1,32 @@
 """The model behind `fast` and `best`: every sentence votes on every relation."""
 
-from typing import Any
-
 import torch
-from torch import nn
+from torch import Tensor, nn
+from transformers import PreTrainedModel
 
-from .batch import Bags, Sentences
-from .configuration_evidence_pooling import EvidencePoolingConfig
+from .bags import Bags, Sentences
+from .configuration_parts import EvidencePoolingSettings
+from .configuration_relation import RelationConfig
+from .embeddings import WordTable
 from .encoders import build_encoder
-from .layers import Dropout, Linear
-from .losses import binary_cross_entropy
-from .modeling_relation import RelationOutput, RelationPreTrainedModel
-from .token_reader import MENTION_WORDS
+from .kernels import Dropout, Linear
+from .modeling_relation import LIN_2016, RelationOutput, RelationPreTrainedModel, RowNames
+from .tokenization import MENTION_WORDS
 
 STARTING_LOGIT = -4  # nearly every (bag, relation) is false
 SUPPORT_SCALE = 4  # lets this one input keep up with the encoder's hundreds
+COMPONENT_DEVIATION = 0.25  # of the companion's first word vectors
+
+
+class EvidencePoolingConfig(RelationConfig):
+    settings_class = EvidencePoolingSettings
+
+    def companion(self) -> "EvidencePoolingConfig | None":
+        """The model of `fast` on the same tokens, if there is one beside the transformer."""
+        if not (self.transformer_config and self.companion_share):
+            return None
+        own = {"transformer_config": None, "sentence_encoder": "pcnn", **self.settings_class.defaults}
+        return type(self)(**{**self.to_dict(), **own})
 
 
 class EvidencePoolingModel(RelationPreTrainedModel):
@@ -25,6 +37,7 @@ class EvidencePoolingModel(RelationPreTrainedModel):
     """
 
     config_class = EvidencePoolingConfig
+    citations = [LIN_2016]
 
     def __init__(self, config: EvidencePoolingConfig) -> None:
         super().__init__(config)
@@ -34,8 +47,8 @@ class EvidencePoolingModel(RelationPreTrainedModel):
         self.queries = Linear(config.mlp_size, config.num_labels, bias=False)
         self.classifier = Linear(config.mlp_size, config.num_labels)
         self.support = nn.Parameter(torch.empty(config.mlp_size))
-        has_companion = config.companion_share and config.transformer_config
-        self.companion = EvidencePoolingModel(config.companion()) if has_companion else None
+        companion = config.companion()
+        self.companion = None if companion is None else EvidencePoolingModel(companion)
         self.post_init()
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
@@ -44,16 +57,33 @@ class EvidencePoolingModel(RelationPreTrainedModel):
         vectors = nn.functional.gelu(vectors + (SUPPORT_SCALE * support * self.support).to(vectors.dtype))
         attention = bags.softmax(self.queries(vectors))
         logits = bags.sum(attention * self.classifier(vectors)) + STARTING_LOGIT
-        loss = None if bags.labels is None else bags.mean_over_bags(binary_cross_entropy(logits, bags.labels))
+        loss = bags.binary_cross_entropy(logits)
         if self.companion is None:
             return RelationOutput(loss, logits, attention)
 
-        other: Any = self.companion.classify(
-            sentences.with_own_mention_ids(self.config.pad_token_id, MENTION_WORDS), bags
-        )
+        other = self.companion.classify(sentences.with_own_mention_ids(self.config.pad_token_id, MENTION_WORDS), bags)
+        assert other.logits is not None and other.attention is not None
         share = self.config.companion_share
         logits, attention = logits.lerp(other.logits, share), attention.lerp(other.attention, share)
-        if loss is None:
+        if loss is None or other.loss is None:
             return RelationOutput(logits=logits, attention=attention)
         terms = {"transformer": loss, "companion": other.loss}
         return RelationOutput(loss + other.loss, logits, attention, loss_terms=terms)
+
+    def row_names(self) -> RowNames:
+        own: RowNames = dict.fromkeys((self.queries, self.classifier), self.config.relations)
+        return own if self.companion is None else own | self.companion.row_names()
+
+    def load_pretrained(self, pretrained: PreTrainedModel) -> None:
+        super().load_pretrained(pretrained)
+        if self.companion is not None:
+            _fill_with_components(self.companion.word_tables()[0], pretrained.get_input_embeddings().weight.data)
+
+
+def _fill_with_components(table: WordTable, vectors: Tensor) -> None:
+    """Start a narrow table as the main components of a transformer's token vectors."""
+    centred = vectors - vectors.mean(0)
+    axes = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -table.embedding_dim :]
+    components = centred @ axes
+    table.weight.data[:, : axes.shape[1]] = COMPONENT_DEVIATION * components / components.std()
+    table.weight.data[table.pad_id] = 0

@@ -3,26 +3,31 @@
 import torch
 from torch import Tensor
 
-from .batch import Bags, Sentences
-from .configuration_pare import PareConfig
+from .bags import Bags, Sentences, segment_index, segment_softmax, segment_starts, segment_sum
+from .configuration_parts import PareSettings
+from .configuration_relation import RelationConfig
 from .embeddings import TransformerEmbedding
-from .layers import Dropout, Linear
-from .losses import binary_cross_entropy
-from .modeling_relation import RelationOutput, RelationPreTrainedModel
-from .segments import segment_index, segment_softmax, segment_starts, segment_sum
+from .kernels import Dropout, Linear
+from .modeling_relation import RelationOutput, RelationPreTrainedModel, RowNames
 
 _HASH_MODULUS = 2**31 - 1
+
+
+class PareConfig(RelationConfig):
+    settings_class = PareSettings
 
 
 class PareModel(RelationPreTrainedModel):
     """Joins a bag's sentences into transformer inputs. A long bag becomes several, and queries attend over all."""
 
     config_class = PareConfig
+    citations = [
+        "Rathore et al. 2022. PARE: A simple and strong baseline for monolingual and multilingual distantly "
+        "supervised relation extraction."
+    ]
 
     def __init__(self, config: PareConfig) -> None:
         super().__init__(config)
-        if config.passage_length < config.max_length:
-            raise ValueError("passage_length must be at least max_length.")
         self.encoder = TransformerEmbedding(config)
         self.queries = Linear(self.encoder.size, config.num_labels, bias=False)
         self.dropout = Dropout(config.dropout)
@@ -36,7 +41,7 @@ class PareModel(RelationPreTrainedModel):
         token_bags = bags.index[token_sentences]
         weights = segment_softmax(self.queries(states), token_bags, len(bags))  # (tokens, relations)
         logits = segment_sum(weights * self.classifier(self.dropout(states)), token_bags, len(bags))
-        loss = None if bags.labels is None else bags.mean_over_bags(binary_cross_entropy(logits, bags.labels))
+        loss = bags.binary_cross_entropy(logits)
         return RelationOutput(loss, logits, segment_sum(weights, token_sentences, len(sentences)))
 
     def _passages(self, sentences: Sentences, bags: Bags) -> tuple[Tensor, Tensor]:
@@ -60,3 +65,10 @@ class PareModel(RelationPreTrainedModel):
         kept = (positions > 0) | opens[index]  # only a passage's first sentence keeps its start token
         rows = (sentences.starts[order][index] + positions)[kept]
         return rows, (opens.cumsum(0) - 1)[index][kept].bincount()
+
+    @property
+    def longest_input(self) -> int:
+        return self.config.passage_length
+
+    def row_names(self) -> RowNames:
+        return dict.fromkeys((self.queries, self.classifier), self.config.relations)

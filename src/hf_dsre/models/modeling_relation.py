@@ -1,17 +1,26 @@
-"""What all models share: their inputs and outputs, initialisation, strict loading and scores."""
+"""What all models share: their inputs and outputs, what the trainer may ask of them, and strict loading."""
 
 from dataclasses import dataclass
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel, initialization
+from transformers.dynamic_module_utils import custom_object_save
 from transformers.utils import ModelOutput
 
-from .batch import Bags, Sentences
+from .bags import Bags, Sentences
 from .configuration_relation import RelationConfig
-from .formats import damage_as_value_error
+from .embeddings import TransformerEmbedding, WordTable
+from .encoders import SentenceEncoder
+from .errors import InputError, damage_as_input_error
 from .sharing import SharedWhole
+
+LIN_2016 = "Lin et al. 2016. Neural relation extraction with selective attention over instances."
+
+RowNames = dict[nn.Module | Tensor, list[str]]
 
 
 @dataclass
@@ -34,6 +43,7 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
     _auto_class = "AutoModel"  # so that every save carries the code
 
     multi_label = True  # scores are the sigmoid of the logits; otherwise their softmax
+    citations: ClassVar[list[str]] = []  # for the model card
 
     def forward(
         self,
@@ -43,6 +53,7 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
         bag_sizes: Tensor,
         mention_ids: Tensor | None = None,
         labels: Tensor | None = None,
+        taught_relations: Tensor | None = None,
         prior_means: Tensor | None = None,
         totals: Tensor | None = None,
         step: Tensor | None = None,
@@ -56,18 +67,20 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
             bag_sizes: (bags,) the number of sentences in each.
             mention_ids: (sentences, 2, words) what each entity's vector is made of, for models that need it.
             labels: (bags, relations) multi-hot, or (bags,) relation ids.
+            taught_relations: (relations,) 0 for each relation that the labels say nothing about.
             prior_means: (bags, latent) the KB's head minus tail. Only the loss reads it.
             totals: (2,) the numbers of bags and sentences that losses are averaged over, when this batch is one
                 part of a training step.
             step: the training step, for annealed loss weights.
         """
-        if labels is not None and labels.ndim == 1:
-            labels = nn.functional.one_hot(labels, self.config.num_labels)
+        if labels is not None:
+            labels = (nn.functional.one_hot(labels, self.config.num_labels) if labels.ndim == 1 else labels).float()
         sentences = Sentences(input_ids, lengths, spans, mention_ids)
-        bags = Bags(bag_sizes, len(lengths), None if labels is None else labels.float(), prior_means, totals, step)
+        bags = Bags(bag_sizes, len(lengths), labels, taught_relations, prior_means, totals, step)
         return self.classify(sentences, bags)
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
+        """Give `logits` and `attention`, and where the bags have labels also `loss`."""
         raise NotImplementedError
 
     def encode(self, sentences: Sentences) -> Tensor:
@@ -86,6 +99,35 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
         slope, intercept = self.config.calibration
         return (slope * scores.logit(1e-7) + intercept).sigmoid()
 
+    @property
+    def longest_input(self) -> int:
+        """The most tokens that the encoder is given at once."""
+        return self.config.max_length
+
+    def level_nodes(self) -> list[list[str]]:
+        """The names of the columns of each of `level_logits`."""
+        return []
+
+    def row_names(self) -> RowNames:
+        """The layers and weights that have a row for each relation or node, with those names.
+
+        When training starts from a saved model with other relations, rows of the same name keep their values.
+        """
+        return {}
+
+    def word_tables(self) -> list[WordTable]:
+        return [module for module in self.modules() if isinstance(module, WordTable)]
+
+    def transformers(self) -> list[PreTrainedModel]:
+        """The pretrained encoders, which learn at a rate of their own."""
+        return [module.transformer for module in self.modules() if isinstance(module, TransformerEmbedding)]
+
+    def load_pretrained(self, pretrained: PreTrainedModel) -> None:
+        """Start a new model from the encoder that its `transformer_config` describes."""
+        weights = pretrained.state_dict()
+        for transformer in self.transformers():
+            transformer.load_state_dict({key: weights[key] for key in transformer.state_dict()})
+
     def _init_weights(self, module: nn.Module) -> None:
         for name, parameter in module.named_parameters(recurse=False):
             if isinstance(module, nn.LayerNorm) and name == "weight":
@@ -99,14 +141,22 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
             else:
                 initialization.xavier_uniform_(parameter, gain=getattr(module, "init_gain", 1.0))
 
+    def save_pretrained(self, save_directory: str | PathLike[str], *args: Any, **kwargs: Any) -> None:
+        """As in transformers, and the file of a user's own encoder goes along too."""
+        Path(save_directory).mkdir(parents=True, exist_ok=True)
+        for module in self.modules():
+            if isinstance(module, SentenceEncoder) and module.__module__ != SentenceEncoder.__module__:
+                custom_object_save(module, save_directory, self.config)
+        super().save_pretrained(save_directory, *args, **kwargs)
+
     @classmethod
-    def from_pretrained(cls, name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+    def from_pretrained(cls, name_or_path: str | PathLike[str], *args: Any, **kwargs: Any) -> Any:
         """As in transformers, but a checkpoint that lacks weights is an error and not a partly random model."""
         wants_info = kwargs.pop("output_loading_info", False)
-        with damage_as_value_error(name_or_path):
+        with damage_as_input_error(name_or_path):
             model, info = super().from_pretrained(
                 name_or_path, *args, **{**kwargs, "use_safetensors": True}, output_loading_info=True
             )
         if missing := sorted(info["missing_keys"]):
-            raise ValueError(f"{name_or_path} is damaged: it lacks the weights {', '.join(missing[:5])}.")
+            raise InputError(f"{name_or_path} is damaged: it lacks the weights {', '.join(missing[:5])}.")
         return (model, info) if wants_info else model

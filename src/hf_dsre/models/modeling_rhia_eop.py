@@ -3,16 +3,26 @@
 Equation numbers are the paper's. Where the authors' code differs from them, this follows the code.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
-from .batch import Bags, Sentences
-from .configuration_rhia_eop import RhiaEopConfig
-from .embeddings import blend
+from .bags import Bags, Sentences, cross_entropy, label_shares
+from .configuration_parts import RhiaEopSettings
+from .configuration_relation import HierarchyConfig
 from .encoders import build_encoder
-from .layers import Dropout, Linear, linear, spare_rows, with_rows
-from .losses import cross_entropy, label_shares, node_shares
-from .modeling_relation import RelationOutput, RelationPreTrainedModel
+from .kernels import Dropout, Linear, blend, linear, on_rounded_rows
+from .modeling_relation import RelationOutput, RelationPreTrainedModel, RowNames
+
+
+class RhiaEopConfig(HierarchyConfig):
+    settings_class = RhiaEopSettings
+
+    def state_is_read(self, level: int) -> bool:
+        """Whether anything reads the heuristic state `h` that this many cells have passed on."""
+        read_by_cell = self.relation_attention and level < self.num_levels
+        return self.cell == "rhi" and (read_by_cell or self.attention_pooling)
 
 
 class Gate(nn.Module):
@@ -33,12 +43,12 @@ class Gate(nn.Module):
 class HierarchyCell(nn.Module):
     """One level: an RHI cell, or without the heuristic state `h` a CoRA cell (Li et al. 2020)."""
 
-    def __init__(self, config: RhiaEopConfig, size: int, node_count: int) -> None:
+    def __init__(self, config: RhiaEopConfig, size: int, node_count: int, passes_state: bool) -> None:
         super().__init__()
         self.attends = config.relation_attention
         self.nodes = nn.Parameter(torch.empty(node_count, size))
         self.context_gate = Gate(size) if config.cell == "rhi" and self.attends else None
-        self.state_gate = Gate(size) if config.cell == "rhi" else None
+        self.state_gate = Gate(size) if passes_state else None
         self.sentence_gate = Gate(size) if config.gating else None
         self.expand = Linear(size if config.gating else 2 * size, config.mlp_size, bias=False)
         self.contract = Linear(config.mlp_size, size, bias=False)
@@ -70,72 +80,86 @@ class RhiaEopModel(RelationPreTrainedModel):
 
     config_class = RhiaEopConfig
     multi_label = False
+    citations = [
+        "Han et al. 2022. Distantly supervised relation extraction via recursive hierarchy-interactive attention and "
+        "entity-order perception.",
+        "Li et al. 2020. Improving long-tail relation extraction with collaborating relation-augmented attention.",
+    ]
+    # Format version 1 stored these also in the ablations that never read them.
+    _keys_to_ignore_on_load_unexpected = [r"\.state_gate\.", "root_state"]
 
     def __init__(self, config: RhiaEopConfig) -> None:
         super().__init__(config)
-        if config.cell not in ("rhi", "cora"):
-            raise ValueError(f"cell is 'rhi' or 'cora', not {config.cell!r}.")
         nodes, relation_nodes = config.hierarchy()
         self.register_buffer("relation_nodes", torch.tensor(relation_nodes))
         self.encoder = build_encoder(config)
         size, augmented_size = self.encoder.size, config.num_levels * self.encoder.size
-        self.root_state = nn.Parameter(torch.empty(size)) if config.cell == "rhi" else None
-        self.cells = nn.ModuleList(HierarchyCell(config, size, len(level)) for level in nodes)
-        attention_size = 2 * size if config.cell == "rhi" else augmented_size
-        self.bag_attention = Linear(attention_size, 1, bias=False) if config.attention_pooling else None
+        self.root_state = nn.Parameter(torch.empty(size)) if config.state_is_read(0) else None
+        self.cells = nn.ModuleList(
+            HierarchyCell(config, size, len(names), config.state_is_read(level)) for level, names in enumerate(nodes, 1)
+        )
+        key_size = 2 * size if config.cell == "rhi" else augmented_size
+        self.bag_attention = Linear(key_size, 1, bias=False) if config.attention_pooling else None
         self.dropout = Dropout(config.dropout)
         self.classifier = Linear(augmented_size, config.num_labels)
         self.order_classifier = Linear(augmented_size, 2) if config.order_loss_weight else None
         self.post_init()
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
-        u = self.encode(sentences)  # (sentences, size)
-        u, count = with_rows(u, spare_rows(len(u), self.classifier.weight)), len(u)
+        augmented, bag_scores, *level_logits = on_rounded_rows(self._augment, self.encode(sentences))
+        weights = bags.softmax(bag_scores)  # Eq. 17
+        logits = self.classifier(self.dropout(bags.sum(weights * augmented).to(augmented.dtype)))  # Eq. 18
+        order_logits = None if self.order_classifier is None else self.order_classifier(augmented)  # Eq. 19
+        attention = weights.expand(-1, logits.shape[1])
+        if bags.labels is None:
+            return RelationOutput(None, logits, attention, tuple(level_logits), order_logits)
+
+        shares = label_shares(bags.labels)
+        terms = {"relation": bags.mean_over_bags(cross_entropy(logits, shares, labelled=bags.taught_relations))}
+        if self.config.hierarchy_loss_weight:
+            terms["hierarchy"] = self._hierarchy_loss(level_logits, shares, bags)
+        if order_logits is not None:
+            terms["order"] = self._order_loss(order_logits, sentences, bags)
+        mu, xi = self.config.hierarchy_loss_weight, self.config.order_loss_weight
+        loss = terms["relation"] + mu * terms.get("hierarchy", 0.0) + xi * terms.get("order", 0.0)  # Eq. 23
+        return RelationOutput(loss, logits, attention, tuple(level_logits), order_logits, loss_terms=terms)
+
+    def _augment(self, u: Tensor) -> list[Tensor]:
+        """The augmented sentences, their scores for the bag's attention, and their logits on each level."""
         h = None if self.root_state is None else self.root_state[None]
         levels, level_logits = [], []
         for cell in self.cells:
             level, h, logits = cell(u, h)
             levels.append(level)
-            level_logits.append(logits[:count])
-        augmented = torch.cat(levels, 1)[:count]  # Eq. 16
-
+            level_logits.append(logits)
+        augmented = torch.cat(levels, 1)  # Eq. 16
         if self.bag_attention is None:
-            weights = bags.softmax(torch.zeros_like(augmented[:, :1]))
-        else:
-            keys = augmented if h is None else torch.cat([u, h], 1)[:count]
-            weights = bags.softmax(self.bag_attention(keys))  # Eq. 17
-        logits = self.classifier(self.dropout(bags.sum(weights * augmented).to(augmented.dtype)))
-        order_logits = None if self.order_classifier is None else self.order_classifier(augmented)
+            return [augmented, torch.zeros_like(u[:, :1]), *level_logits]
+        return [augmented, self.bag_attention(augmented if h is None else torch.cat([u, h], 1)), *level_logits]
 
-        loss = terms = None
-        if bags.labels is not None:
-            terms = self._loss_terms(sentences, bags, label_shares(bags.labels), logits, level_logits, order_logits)
-            loss = terms["relation"] + self.config.hierarchy_loss_weight * terms["hierarchy"]
-            loss = loss + self.config.order_loss_weight * terms.get("order", 0.0)  # Eq. 23
-        attention = weights.expand(-1, logits.shape[1])
-        return RelationOutput(loss, logits, attention, tuple(level_logits), order_logits, loss_terms=terms)
+    def _hierarchy_loss(self, level_logits: list[Tensor], shares: Tensor, bags: Bags) -> Tensor:
+        """Eq. 21"""
+        losses = []
+        for logits, nodes in zip(level_logits, self.relation_nodes, strict=True):
+            by_node = partial(_sum_by_node, nodes=nodes, node_count=logits.shape[1])
+            labelled = None if bags.taught_relations is None else by_node(bags.taught_relations)
+            losses.append(cross_entropy(logits, by_node(shares)[bags.index], self.config.hierarchy_smoothing, labelled))
+        return bags.mean_over_sentences(torch.stack(losses).sum(0))
 
-    def _loss_terms(
-        self,
-        sentences: Sentences,
-        bags: Bags,
-        shares: Tensor,
-        logits: Tensor,
-        level_logits: list[Tensor],
-        order_logits: Tensor | None,
-    ) -> dict[str, Tensor]:
-        level_losses = [
-            cross_entropy(
-                level, node_shares(shares, nodes, level.shape[1])[bags.index], self.config.hierarchy_smoothing
-            )
-            for level, nodes in zip(level_logits, self.relation_nodes, strict=True)
-        ]
-        terms = {
-            "relation": bags.mean_over_bags(cross_entropy(logits, shares)),
-            "hierarchy": bags.mean_over_sentences(torch.stack(level_losses).sum(0)),
-        }
-        if order_logits is not None:
-            tail_first = sentences.spans[:, 1, 0] < sentences.spans[:, 0, 0]
-            order = torch.stack([~tail_first, tail_first], 1).float()
-            terms["order"] = bags.mean_over_sentences(cross_entropy(order_logits, order, self.config.order_smoothing))
-        return terms
+    def _order_loss(self, order_logits: Tensor, sentences: Sentences, bags: Bags) -> Tensor:
+        """Eq. 22"""
+        tail_first = sentences.spans[:, 1, 0] < sentences.spans[:, 0, 0]
+        order = torch.stack([~tail_first, tail_first], 1).float()
+        return bags.mean_over_sentences(cross_entropy(order_logits, order, self.config.order_smoothing))
+
+    def level_nodes(self) -> list[list[str]]:
+        return self.config.hierarchy()[0]
+
+    def row_names(self) -> RowNames:
+        nodes = [cell.nodes for cell in self.cells]
+        return {self.classifier: self.config.relations, **dict(zip(nodes, self.level_nodes(), strict=True))}
+
+
+def _sum_by_node(values: Tensor, nodes: Tensor, node_count: int) -> Tensor:
+    """(..., relations) to (..., nodes), given each relation's node on one level."""
+    return values.new_zeros(*values.shape[:-1], node_count).index_add(-1, nodes, values)

@@ -3,14 +3,20 @@
 import torch
 from torch import Tensor, nn
 
-from .batch import Bags, Sentences
-from .configuration_selective_attention import SelectiveAttentionConfig
+from .bags import Bags, Sentences, cross_entropy, label_shares
+from .configuration_parts import SelectiveAttentionSettings
+from .configuration_relation import HierarchyConfig
 from .encoders import build_encoder
-from .layers import Dropout, Linear, linear
-from .losses import cross_entropy, label_shares
-from .modeling_relation import RelationOutput, RelationPreTrainedModel
+from .kernels import Dropout, Linear, linear
+from .modeling_relation import LIN_2016, RelationOutput, RelationPreTrainedModel, RowNames
 
 MAX_SCORES_AT_ONCE = 1 << 23
+
+
+class SelectiveAttentionConfig(HierarchyConfig):
+    """PCNN-ATT with one level, and HNRE with several."""
+
+    settings_class = SelectiveAttentionSettings
 
 
 class SelectiveAttentionModel(RelationPreTrainedModel):
@@ -21,6 +27,7 @@ class SelectiveAttentionModel(RelationPreTrainedModel):
     """
 
     config_class = SelectiveAttentionConfig
+    citations = [LIN_2016, "Han et al. 2018. Hierarchical relation extraction with coarse-to-fine grained attention."]
 
     def __init__(self, config: SelectiveAttentionConfig) -> None:
         super().__init__(config)
@@ -45,7 +52,8 @@ class SelectiveAttentionModel(RelationPreTrainedModel):
             shares = label_shares(bags.labels)
             gold_attention = (attention * shares[bags.index, :, None]).sum(1)
             pooled = bags.sum(gold_attention[..., None] * vectors[:, None]).flatten(1).to(vectors.dtype)
-            loss = bags.mean_over_bags(cross_entropy(self.classifier(self.dropout(pooled)), shares))
+            gold_logits = self.classifier(self.dropout(pooled))
+            loss = bags.mean_over_bags(cross_entropy(gold_logits, shares, labelled=bags.taught_relations))
         return RelationOutput(loss, logits, attention.mean(2))
 
     def _own_query_logits(self, vectors: Tensor, attention: Tensor, bags: Bags) -> Tensor:
@@ -60,3 +68,7 @@ class SelectiveAttentionModel(RelationPreTrainedModel):
             own = queries[:, None] == classes
             log_odds.append((logits * own).sum(2) - logits.masked_fill(own, -1e4).logsumexp(2))
         return torch.cat(log_odds, 1)
+
+    def row_names(self) -> RowNames:
+        nodes, _ = self.config.hierarchy()
+        return {self.classifier: self.config.relations, **dict(zip(self.queries, nodes, strict=True))}

@@ -1,18 +1,56 @@
 """Sentence reconstruction with knowledge-base priors (Christopoulou et al. 2021)."""
 
-from typing import Any
-
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from .batch import Bags, Sentences
-from .configuration_vae_kb import VaeKbConfig
-from .decoder import SentenceDecoder
+from .bags import Bags, Sentences
+from .configuration_parts import VaeKbSettings
+from .configuration_relation import RelationConfig
 from .embeddings import WordTable
-from .encoders import build_encoder
-from .layers import Dropout, Linear, linear
-from .losses import binary_cross_entropy
-from .modeling_relation import RelationOutput, RelationPreTrainedModel
+from .encoders import BiLstmEncoder, TransformerEncoder
+from .kernels import Dropout, Linear, adaptive_word_loss, linear, lstm_states
+from .modeling_relation import RelationOutput, RelationPreTrainedModel, RowNames
+
+
+class VaeKbConfig(RelationConfig):
+    settings_class = VaeKbSettings
+
+
+class SentenceDecoder(nn.Module):
+    """An LSTM language model that reads the latent code at every step (Bowman et al. 2016)."""
+
+    def __init__(self, config: VaeKbConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.first_state = Linear(config.latent_size, config.lstm_size)
+        self.dropout = Dropout(config.input_dropout)
+        self.lstm = nn.LSTM(config.word_size + config.latent_size, config.lstm_size)
+        cut = max(1, round(config.vocab_size / 15))
+        self.softmax = nn.AdaptiveLogSoftmaxWithLoss(config.lstm_size, config.vocab_size, [cut, 3 * cut])
+
+    def forward(self, words: nn.Embedding, sentences: Sentences, z: Tensor, weights: Tensor) -> Tensor:
+        """The weighted sum, over sentences, of the negative log-likelihood of their words and end."""
+        ids, config = sentences.input_ids, self.config
+        targets = ids.roll(-1).index_fill(0, sentences.starts + sentences.lengths - 1, config.end_token_id)
+        if self.training:
+            dropped = (torch.rand(len(ids), device=ids.device) < config.word_dropout) & (sentences.positions > 0)
+            ids = ids.masked_fill(dropped, config.unk_token_id)
+        tokens = torch.cat([self.dropout(words(ids)), z.index_select(0, sentences.index)], 1)
+        states, rows = lstm_states(self.lstm, tokens, sentences.lengths, self.first_state(z).to(z.dtype))
+        return adaptive_word_loss(self.softmax, states, targets[rows], weights[sentences.index[rows]])
+
+    def greedy(self, words: nn.Embedding, z: Tensor, start_id: int, max_length: int) -> Tensor:
+        """(codes, max_length): the likeliest known word at each step. A sentence ends at its first end token."""
+        hidden = self.first_state(z)[None]
+        state = hidden, torch.zeros_like(hidden)
+        ids, steps = torch.full((len(z),), start_id, device=z.device), []
+        for _ in range(max_length):
+            output, state = self.lstm(torch.cat([words(ids), z], 1)[None], state)
+            log_probabilities = self.softmax.log_prob(output[0])
+            log_probabilities[:, self.config.unk_token_id] = -torch.inf
+            ids = log_probabilities.argmax(1)
+            steps.append(ids)
+        return torch.stack(steps, 1)
 
 
 class VaeKbModel(RelationPreTrainedModel):
@@ -23,16 +61,15 @@ class VaeKbModel(RelationPreTrainedModel):
     """
 
     config_class = VaeKbConfig
+    citations = [
+        "Christopoulou, Miwa and Ananiadou 2021. Distantly supervised relation extraction with sentence "
+        "reconstruction and knowledge base priors.",
+        "Bordes et al. 2013. Translating embeddings for modeling multi-relational data.",
+    ]
 
     def __init__(self, config: VaeKbConfig) -> None:
         super().__init__(config)
-        if config.prior not in ("none", "normal", "kb"):
-            raise ValueError(f"prior is 'none', 'normal' or 'kb', not {config.prior!r}.")
-        if config.sentence_encoder != "bilstm":
-            raise ValueError(
-                "The VAE reads the states of a BiLSTM or a transformer: sentence_encoder must be 'bilstm'."
-            )
-        self.encoder = build_encoder(config)
+        self.encoder = TransformerEncoder(config) if config.transformer_config else BiLstmEncoder(config)
         width = self.encoder.size // 4
         self.variational = config.prior != "none"
         if self.variational:
@@ -47,9 +84,9 @@ class VaeKbModel(RelationPreTrainedModel):
         self.post_init()
 
     @property
-    def words(self) -> Any:
+    def words(self) -> WordTable:
         """The decoder's word table, which is the encoder's unless that is a transformer."""
-        return self.encoder.words if self.decoder_words is None else self.decoder_words
+        return self.word_tables()[0]
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
         states, mentions = self.encode(sentences).chunk(2, 1)  # [h; c] and [head; tail]
@@ -66,13 +103,13 @@ class VaeKbModel(RelationPreTrainedModel):
         relations = self.classifier.weight
         attention = bags.softmax(linear(vectors, relations.detach()))
         logits = bags.sum(attention * linear(self.dropout(vectors), relations)) + self.classifier.bias
-        if bags.labels is None:
+        loss = bags.binary_cross_entropy(logits)
+        if loss is None:
             return RelationOutput(logits=logits, attention=attention, latent_means=mean)
 
-        loss = bags.mean_over_bags(binary_cross_entropy(logits, bags.labels))
         terms = {"classification": loss}
         if mean is not None:
-            terms["reconstruction"] = self.decoder(self.words, sentences, code, bags.sentence_weights())
+            terms["reconstruction"] = self.decoder(self.words, sentences, code, bags.sentence_weights)
             terms["kl"] = bags.mean_over_sentences(self._kl(mean, log_variance, bags))
             share = self.config.classification_weight
             loss = share * loss + (1 - share) * (terms["reconstruction"] + self.kl_weight(bags.step) * terms["kl"])
@@ -89,3 +126,6 @@ class VaeKbModel(RelationPreTrainedModel):
         if config.prior == "kb" or step is None:
             return config.kl_weight
         return config.kl_weight * torch.sigmoid(config.kl_anneal_rate * (step - config.kl_anneal_midpoint))
+
+    def row_names(self) -> RowNames:
+        return {self.classifier: self.config.relations}

@@ -2,20 +2,23 @@
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from os import PathLike
+from typing import Any, Self
 
 import numpy as np
 import torch
-from transformers import BatchFeature, ProcessorMixin
+from transformers import BatchFeature, PreTrainedTokenizerFast, ProcessorMixin
 
-from .bags import Located, locate_bag
-from .encoded import EncodedBags
-from .formats import damage_as_value_error
-from .mentions import Span
+from .bags import EncodedBags
+from .errors import InputError, damage_as_input_error
+from .mentions import Located, Span, locate_bag
+from .modeling_relation import RelationPreTrainedModel
 from .pipeline_relation import RelationExtractionPipeline
 from .sharing import SharedWhole
 from .token_layout import Layout, crop, fit, mark_mentions, merge_mentions
-from .token_reader import MENTION_WORDS, TokenReader
+from .tokenization import MENTION_WORDS, TokenReader
+
+Bag = Mapping[str, Any]  # as a caller writes it: head, tail, sentences, and perhaps ids and relations
 
 
 class RelationProcessor(SharedWhole, ProcessorMixin):
@@ -42,7 +45,7 @@ class RelationProcessor(SharedWhole, ProcessorMixin):
 
     def __init__(
         self,
-        tokenizer: Any,
+        tokenizer: PreTrainedTokenizerFast,
         relations: Sequence[str] = (),
         na_label: str | None = None,
         max_length: int = 120,
@@ -61,19 +64,19 @@ class RelationProcessor(SharedWhole, ProcessorMixin):
         self._reader = TokenReader(tokenizer, compose_entities=entity_tokens == "words")
 
     @classmethod
-    def from_pretrained(cls, name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
-        with damage_as_value_error(name_or_path):
+    def from_pretrained(cls, name_or_path: str | PathLike[str], *args: Any, **kwargs: Any) -> Self:
+        with damage_as_input_error(name_or_path):
             return super().from_pretrained(name_or_path, *args, **kwargs)
 
-    def pipeline(self, model: Any, **kwargs: Any) -> RelationExtractionPipeline:
+    def pipeline(self, model: RelationPreTrainedModel, **kwargs: Any) -> RelationExtractionPipeline:
         """The pipeline for this processor and its model, for users who load both without the package."""
         return RelationExtractionPipeline(model, self, **kwargs)
 
-    def __call__(self, bags: Any, return_tensors: str = "pt") -> BatchFeature:
+    def __call__(self, bags: Bag | Iterable[Bag], return_tensors: str = "pt") -> BatchFeature:
         """Encode a bag or a list of bags. Bags with `relations` give `labels`, and with `prior_mean` give priors."""
         bags = [bags] if isinstance(bags, Mapping | str) else list(bags)
         if not bags:
-            raise ValueError("The processor needs at least one bag.")
+            raise InputError("The processor needs at least one bag.")
         batch = self.encode_bags(map(locate_bag, bags)).tensors()
         if all("relations" in bag for bag in bags):
             batch["labels"] = torch.from_numpy(self.encode_labels([bag["relations"] for bag in bags])).float()
@@ -89,13 +92,13 @@ class RelationProcessor(SharedWhole, ProcessorMixin):
             facts = [name for name in ([names] if isinstance(names, str) else names) if name != self.na_label]
             for name in facts or [str(self.na_label)]:
                 if name not in columns:
-                    raise ValueError(f"The model has no {f'relation {name!r}' if facts else 'NA label'}.")
+                    raise InputError(f"The model has no {f'relation {name!r}' if facts else 'NA label'}.")
                 labels[row, columns[name]] = True
         return labels
 
     def encode_bags(self, bags: Iterable[Sequence[Located]], max_length: int | None = None) -> EncodedBags:
         """Encode bags whose mentions are known."""
-        limit = (max_length or self.max_length) - len(self.prefix_ids) - len(self.suffix_ids)
+        limit = min(max_length or self.max_length, self.max_length) - len(self.prefix_ids) - len(self.suffix_ids)
         tokens, lengths, all_spans, mentions, sizes = (array("i") for _ in range(5))
         shortened = 0
         for bag in bags:
@@ -104,14 +107,14 @@ class RelationProcessor(SharedWhole, ProcessorMixin):
                 if self.entity_tokens:
                     mentions.fromlist(self._reader.entities[text[head[0] : head[1]]])
                     mentions.fromlist(self._reader.entities[text[tail[0] : tail[1]]])
-                ids, spans = self._lay_out(text, head, tail)
-                if len(ids) > limit:
-                    ids, spans = fit(ids, spans, limit)
+                layout = self._lay_out(text, head, tail)
+                if len(layout.ids) > limit:
+                    layout = fit(layout, limit)
                     shortened += 1
-                ids = self.prefix_ids + ids + self.suffix_ids
+                ids = self.prefix_ids + layout.ids + self.suffix_ids
                 tokens.fromlist(ids)
                 lengths.append(len(ids))
-                all_spans.fromlist(spans)
+                all_spans.extend(layout.head + layout.tail)
         return EncodedBags(
             input_ids=np.asarray(tokens),
             lengths=np.asarray(lengths, dtype=np.int64),
@@ -125,9 +128,9 @@ class RelationProcessor(SharedWhole, ProcessorMixin):
         if self.names_only:
             first, second = text[head[0] : head[1]], text[tail[0] : tail[1]]
             text, head, tail = first + second, (0, len(first)), (len(first), len(first) + len(second))
-        ids, spans = self._reader.sentence(text, head, tail)
+        layout = self._reader.sentence(text, head, tail)
         if self.context is not None:
-            ids, spans = crop(ids, spans, self.context)
+            layout = crop(layout, self.context)
         if self.entity_tokens:
-            return merge_mentions(ids, spans, self._reader.unk_id)
-        return mark_mentions(ids, spans, self.marker_ids) if self.marker_ids else (ids, spans)
+            return merge_mentions(layout, self._reader.unk_id)
+        return mark_mentions(layout, self.marker_ids) if self.marker_ids else layout

@@ -1,22 +1,79 @@
-"""Running a model over encoded bags."""
+"""The one way from bags to ranked relations with their evidence: encode, score, rank."""
 
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import NotRequired, Protocol, TypedDict
 
 import numpy as np
 import torch
 
-from .encoded import EncodedBags
+from .bags import EncodedBags
+from .errors import InputError
+from .mentions import Located
+from .modeling_relation import RelationPreTrainedModel
+
+logger = logging.getLogger(__name__)
 
 BATCH_TOKENS = 32768
+BLOCK_SENTENCES = 4096  # encoded and ranked at once
+SHOWN_NODES = 3
+
+
+class Evidence(TypedDict):
+    text: str
+    index: int  # among the sentences that the caller gave
+    weight: float
+    head: list[int]
+    tail: list[int]
+    levels: NotRequired[list[dict[str, float]]]
+
+
+class RankedRelation(TypedDict):
+    label: str
+    score: float
+    evidence: list[Evidence]
+
+
+Prediction = list[RankedRelation]
+
+
+class BagEncoder(Protocol):
+    """The processor, which cannot be imported here because it imports the pipeline."""
+
+    def encode_bags(self, bags: Iterable[Sequence[Located]]) -> EncodedBags: ...
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which of a bag's relations to give, and how much of their evidence."""
+
+    top_k: int | None = None
+    threshold: float = 0.0
+    with_na: bool = False
+    max_evidence: int | None = None
+    with_levels: bool = False
+
+    @classmethod
+    def best(cls, top_k: int | None) -> "Selection":
+        """The best `top_k` relations but NA; or, for None, all of them."""
+        if top_k is not None and not (isinstance(top_k, int) and top_k > 0):
+            raise InputError(f"top_k is a positive whole number or None, not {top_k!r}.")
+        return cls(top_k, with_na=top_k is None)
+
+
+@dataclass
+class Scored:
+    scores: np.ndarray  # (bags, relations)
+    attention: np.ndarray  # (sentences, relations)
+    level_attention: list[np.ndarray]  # (sentences, nodes) for each level of RHIA-EOP
 
 
 def resolve_precision(precision: str, device: torch.device) -> str:
     """ "auto" is bf16 where the hardware computes in it, and fp32 elsewhere."""
     if precision not in ("auto", "fp32", "bf16"):
-        raise ValueError(f"precision is 'auto', 'fp32' or 'bf16', not {precision!r}.")
+        raise InputError(f"precision is 'auto', 'fp32' or 'bf16', not {precision!r}.")
     if precision != "auto":
         return precision
     if device.type == "cuda":
@@ -34,40 +91,94 @@ def autocast(precision: str, device: torch.device) -> Iterator[None]:
         yield
 
 
-@dataclass
-class Scored:
-    scores: np.ndarray  # (bags, relations)
-    attention: np.ndarray | None = None  # (sentences, relations)
-    level_attention: list[np.ndarray] | None = None  # (sentences, nodes) for each level of RHIA-EOP
+def log_shortened(count: int, total: int, what: str) -> None:
+    if count:
+        logger.warning(
+            f"{what}: {count:,} of {total:,} sentences are too long, and keep the parts around their mentions."
+        )
 
 
-@torch.inference_mode()
-def score_bags(
-    model: Any,
-    bags: EncodedBags,
-    precision: str = "fp32",
-    evidence: bool = False,
-    max_bags: int | None = None,
-    on_batch: Callable[[int], object] | None = None,
-) -> Scored:
-    """Score every bag on all its sentences, in batches of a bounded number of tokens.
+class Scorer:
+    """Scores every bag on all its sentences, in batches of a bounded number of tokens."""
 
-    `on_batch` is told how many bags each batch held.
-    """
-    scores, attention, levels = [], [], []
-    with autocast(precision, model.device):
-        for run in bags.runs(BATCH_TOKENS, max_bags):
-            output = model(**bags.select(run).tensors(model.device))
-            scores.append(model.scores(output.logits))
-            if on_batch:
-                on_batch(len(output.logits))
-            if evidence:
-                attention.append(output.attention)
-                levels.append([logits.float().softmax(1) for logits in output.level_logits or ()])
+    def __init__(
+        self,
+        model: RelationPreTrainedModel,
+        processor: BagEncoder,
+        precision: str = "fp32",
+        max_bags: int | None = None,
+    ) -> None:
+        self.model, self.processor, self.max_bags = model, processor, max_bags
+        self.precision = resolve_precision(precision, model.device)
+        self.sentences = self.shortened = 0  # of all that it has encoded
+        self.best_score = 0.0  # of all relations that it could have given
 
-    def joined(parts: Any) -> np.ndarray:
-        return torch.cat(list(parts)).cpu().numpy()
+    def predict(self, bags: Sequence[Sequence[Located]], selection: Selection) -> list[Prediction]:
+        return self.rank(bags, self.score(self.encode(bags)), selection)
 
-    if not evidence:
-        return Scored(joined(scores))
-    return Scored(joined(scores), joined(attention), [joined(level) for level in zip(*levels, strict=True)])
+    def encode(self, bags: Iterable[Sequence[Located]]) -> EncodedBags:
+        encoded = self.processor.encode_bags(bags)
+        self.sentences += len(encoded.lengths)
+        self.shortened += encoded.shortened
+        return encoded
+
+    def score(self, bags: EncodedBags) -> Scored:
+        batches = list(self._batches(bags))
+        return Scored(
+            np.concatenate([batch.scores for batch in batches]),
+            np.concatenate([batch.attention for batch in batches]),
+            [np.concatenate(level) for level in zip(*(batch.level_attention for batch in batches), strict=True)],
+        )
+
+    def scores(self, bags: EncodedBags, on_batch: Callable[[int], object]) -> np.ndarray:
+        """(bags, relations), without the evidence, which is larger. `on_batch` is told each batch's number of bags."""
+        scores = []
+        for batch in self._batches(bags):
+            scores.append(batch.scores)
+            on_batch(len(batch.scores))
+        return np.concatenate(scores)
+
+    def _batches(self, bags: EncodedBags) -> Iterator[Scored]:
+        for run in bags.runs(BATCH_TOKENS, self.max_bags):
+            with torch.inference_mode(), autocast(self.precision, self.model.device):
+                output = self.model(**bags.select(run).tensors(self.model.device))
+                scores = self.model.scores(output.logits)
+                levels = [logits.float().softmax(1).cpu().numpy() for logits in output.level_logits or ()]
+            yield Scored(scores.cpu().numpy(), output.attention.float().cpu().numpy(), levels)
+
+    def rank(self, bags: Sequence[Sequence[Located]], scored: Scored, selection: Selection) -> list[Prediction]:
+        config = self.model.config
+        labels = config.relations
+        shown = np.flatnonzero([selection.with_na or name != config.na_label for name in labels])
+        order = shown[np.argsort(-scored.scores[:, shown], axis=1, kind="stable")[:, : selection.top_k]]  # (bags, k)
+        scores = np.take_along_axis(scored.scores, order, 1)
+        self.best_score = max(self.best_score, float(scores.max(initial=0)))
+
+        kept = scores >= selection.threshold
+        starts = np.cumsum([0, *map(len, bags)]).tolist()
+        nodes = self.model.level_nodes() if selection.with_levels else []
+        predictions: list[Prediction] = [[] for _ in bags]
+        for row, column, score in zip(
+            kept.nonzero()[0].tolist(), order[kept].tolist(), scores[kept].tolist(), strict=True
+        ):
+            rows = slice(starts[row], starts[row + 1])
+            levels = [(names, level[rows]) for names, level in zip(nodes, scored.level_attention, strict=False)]
+            evidence = _evidence(bags[row], scored.attention[rows, column].tolist(), levels, selection.max_evidence)
+            predictions[row].append({"label": labels[column], "score": score, "evidence": evidence})
+        return predictions
+
+
+def _evidence(
+    bag: Sequence[Located], weights: list[float], levels: list[tuple[list[str], np.ndarray]], limit: int | None
+) -> list[Evidence]:
+    evidence: list[Evidence] = []
+    for place in sorted(range(len(bag)), key=weights.__getitem__, reverse=True)[:limit]:
+        text, head, tail, number = bag[place]
+        evidence.append({"text": text, "index": number, "weight": weights[place], "head": [*head], "tail": [*tail]})
+        if levels:
+            evidence[-1]["levels"] = [_main_nodes(names, attention[place]) for names, attention in levels]
+    return evidence
+
+
+def _main_nodes(names: list[str], attention: np.ndarray) -> dict[str, float]:
+    return {names[node]: float(attention[node]) for node in np.argsort(-attention)[:SHOWN_NODES]}

@@ -4,11 +4,11 @@ import hashlib
 import json
 import re
 import tempfile
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from huggingface_hub import CommitInfo, CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi
 from transformers import AutoProcessor
 from transformers.utils import cached_file
 
@@ -32,25 +32,24 @@ extractor = pipeline("relation-extraction", model=model_id)
 
 
 def upload(
-    folder: Path,
-    names: Collection[str],
+    files: Mapping[str, Path | None],
     repo_id: str,
     repo_type: str = "model",
     private: bool = True,
-    token: Any = None,
+    token: str | bool | None = None,
     commit_message: str | None = None,
     **commit: Any,
-) -> Any:
-    """Make the repository's files of these names match the folder's, and point the card's examples at it."""
+) -> CommitInfo:
+    """Give the repository these files, remove those that are None, and point the card's examples at it."""
     api = HfApi(token=token)
     repo_id = api.create_repo(repo_id, repo_type=repo_type, private=private, exist_ok=True).repo_id
-    files: dict[str, Any] = {name: folder / name for name in sorted(names) if (folder / name).is_file()}
-    if CARD in files:
+    contents: dict[str, Path | bytes] = {name: path for name, path in sorted(files.items()) if path}
+    if card := files.get(CARD):
         example = f"model_id = {json.dumps(repo_id)}"
-        files[CARD] = re.sub(r'(?m)^model_id = ".*$', example, files[CARD].read_text(encoding="utf-8")).encode()
-    stale = [name for name in api.list_repo_files(repo_id, repo_type=repo_type) if name in names and name not in files]
-    operations: list[Any] = [CommitOperationAdd(name, content) for name, content in files.items()]
-    operations += [CommitOperationDelete(name) for name in stale]
+        contents[CARD] = re.sub(r'(?m)^model_id = ".*$', example, card.read_text(encoding="utf-8")).encode()
+    stale = (files.keys() - contents.keys()) & set(api.list_repo_files(repo_id, repo_type=repo_type))
+    operations: list[CommitOperation] = [CommitOperationAdd(name, content) for name, content in contents.items()]
+    operations += [CommitOperationDelete(name) for name in sorted(stale)]
     message = commit_message or "Upload with hf_dsre"
     return api.create_commit(repo_id, operations, commit_message=message, repo_type=repo_type, **commit)
 
@@ -58,7 +57,7 @@ def upload(
 class SharedWhole:
     """`push_to_hub` for models, processors and pipelines."""
 
-    def push_to_hub(self: Any, repo_id: str, *, private: bool | None = None, **options: Any) -> Any:
+    def push_to_hub(self: Any, repo_id: str, *, private: bool | None = None, **options: Any) -> CommitInfo:
         """A model or a pipeline goes with its processor and its card. A new repository is private by default.
 
         `token`, `commit_message`, `commit_description`, `revision` and `create_pr` are as in transformers.
@@ -68,11 +67,11 @@ class SharedWhole:
             self.save_pretrained(folder)
             if (folder / WEIGHTS).exists():
                 _add_processor_and_card(folder, getattr(self, "model", self).name_or_path, options.get("token"))
-            names = [file.name for file in folder.iterdir()]
-            return upload(folder, names, repo_id, private=private is not False, **options)
+            files = {file.name: file for file in folder.iterdir()}
+            return upload(files, repo_id, private=private is not False, **options)
 
 
-def _add_processor_and_card(folder: Path, source: str, token: Any) -> None:
+def _add_processor_and_card(folder: Path, source: str, token: str | bool | None) -> None:
     def fetch(name: str) -> str | None:
         return cached_file(source, name, token=token, _raise_exceptions_for_missing_entries=False) if source else None
 

@@ -1,13 +1,19 @@
-"""The word-level tokenizer. Raw text and pre-tokenised text give it the same tokens."""
+"""The word-level tokenizer, which gives raw and pre-tokenised text the same tokens, and reading with any tokenizer."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import chain
+from typing import Self
 
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
-from .mentions import UNSPACED
+from .mentions import UNSPACED, Span
+from .token_layout import Layout
 
 PAD, START, UNKNOWN, END = SPECIAL_WORDS = ["<pad>", "<s>", "<unk>", "</s>"]
+
+MENTION_WORDS = 8  # an unseen entity's vector is the mean of at most this many words
+_MAX_CACHED = 500_000
 
 _ABBREVIATIONS = "mr|mrs|ms|dr|st|jr|sr|inc|corp|co|gov|sen|rep|gen|lt|col|sgt|prof|mt|vs|calif|fla|conn"
 _LETTER = rf"[\p{{L}}\p{{N}}\p{{M}}#_&&[^{UNSPACED}]]"
@@ -53,3 +59,55 @@ def word_tokenizer(backend: Tokenizer, words: Iterable[str]) -> PreTrainedTokeni
     return PreTrainedTokenizerFast(
         tokenizer_object=backend, pad_token=PAD, unk_token=UNKNOWN, split_special_tokens=True
     )
+
+
+class _Memo(dict[str, list[int]]):
+    """Remembers a function's results. Most words repeat, and a look-up is a hundred times cheaper than tokenising."""
+
+    def __init__(self, function: Callable[[str], list[int]]) -> None:
+        self.function = function
+
+    def __missing__(self, text: str) -> list[int]:
+        if len(self) >= _MAX_CACHED:
+            self.clear()
+        self[text] = ids = self.function(text.encode(errors="replace").decode())  # lone surrogates
+        return ids
+
+
+class TokenReader:
+    """Tokenises text between spaces and mention edges, so that no token crosses either."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerFast, compose_entities: bool) -> None:
+        self.backend: Tokenizer = tokenizer.backend_tokenizer
+        self.backend.encode_special_tokens = True  # "[SEP]" in a user's text is text
+        self.backend.no_padding()
+        self.backend.no_truncation()
+        self.pad_id, self.unk_id = tokenizer.pad_token_id, tokenizer.unk_token_id
+        self.compose_entities = compose_entities
+        self.words, self.entities = _Memo(self._word), _Memo(self._entity)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # transformers copies a processor's attributes each time it prints or saves it
+
+    def _word(self, word: str) -> list[int]:
+        return self.backend.encode(" " + word, add_special_tokens=False).ids
+
+    def _entity(self, name: str) -> list[int]:
+        own = self.backend.token_to_id(entry_key(self.backend, name))
+        ids = [own] if own not in (None, self.pad_id) else []
+        if not ids and self.compose_entities:
+            ids = [index for word in name.split() for index in self.words[word] if index != self.unk_id]
+        return ((ids or [self.unk_id]) + [self.pad_id] * MENTION_WORDS)[:MENTION_WORDS]
+
+    def sentence(self, text: str, head: Span, tail: Span) -> Layout:
+        ids: list[int] = []
+        token_at: dict[int, int] = {}  # for each edge of a mention
+        done, look_up = 0, self.words.__getitem__
+        for edge in sorted({*head, *tail}):
+            ids += chain.from_iterable(map(look_up, text[done:edge].split()))
+            for start, end in (head, tail):
+                if edge == end and token_at[start] == len(ids):
+                    ids.append(self.unk_id)  # a mention of nothing but characters that the tokenizer drops
+            token_at[edge], done = len(ids), edge
+        ids += chain.from_iterable(map(look_up, text[done:].split()))
+        return Layout(ids, (token_at[head[0]], token_at[head[1]]), (token_at[tail[0]], token_at[tail[1]]))

@@ -1,5 +1,4 @@
-"""One Accelerate loop for all models, and the recipes that configure it."""
+"""One Accelerate loop for all models, and the recipes that configure it.
 
-from .run import train
-
-__all__ = ["train"]
+`settings` and `recipe` import no large library, so that the command's help can read them at once.
+"""

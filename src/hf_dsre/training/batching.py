@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ..evaluation.processes import even_shares
-from ..models.encoded import EncodedBags
+from ..models.bags import EncodedBags
+from ..runtime.errors import InputError
+from ..runtime.processes import even_shares
 from .settings import TrainingSettings
 
 Batch = dict[str, torch.Tensor]
@@ -31,7 +32,10 @@ class TrainingBags:
         prior_means: np.ndarray | None,
         kept: np.ndarray,
         settings: TrainingSettings,
+        taught_relations: np.ndarray | None = None,
     ) -> None:
+        """`taught_relations` marks those that the data has, if the model has others too."""
+        self.taught_relations = taught_relations
         self.encoded, self.prior_means, self.settings = encoded, prior_means, settings
         if settings.bag_per_relation:
             self.bags, columns = np.nonzero(labels & kept[:, None])
@@ -40,7 +44,7 @@ class TrainingBags:
             self.bags, self.labels = np.flatnonzero(kept), labels[kept]
         self.facts, self.others = np.flatnonzero(~is_na[self.bags]), np.flatnonzero(is_na[self.bags])
         if not len(self.facts):
-            raise ValueError("No training bag has a relation other than NA.")
+            raise InputError("No training bag has a relation other than NA.")
         self.others_per_epoch = math.ceil(settings.na_share * len(self.others))
         self.step_size = settings.batch_size * settings.gradient_accumulation_steps
         self.steps_per_epoch = math.ceil((len(self.facts) + self.others_per_epoch) / self.step_size)
@@ -67,6 +71,8 @@ class TrainingBags:
         bags = self.encoded.select(self.bags[examples], settings.max_bag_size, rng)
         # Processes average their gradients, so each divides by its part of the step's totals.
         common = {"totals": np.array([len(bags), len(bags.lengths)]) / ranks, "step": np.array(step)}
+        if self.taught_relations is not None:
+            common["taught_relations"] = self.taught_relations
         mine, weight = even_shares(bags.bag_tokens, ranks)[rank], 1
         if not len(mine):  # every process must join the gradient exchange, if only with a bag that weighs nothing
             mine, weight = bags.bag_tokens.argsort()[:1], 0

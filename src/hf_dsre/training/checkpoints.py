@@ -8,10 +8,15 @@ from typing import Any
 
 import torch
 
-from ..data.files import checksum, refuse_overwrite, staged_file, write_text
-from ..hub.folder import CROSS_FIT, METRICS, explained_write_errors
-from ..models.formats import check_format_version
+from ..files.locations import is_local
+from ..files.opening import checksum
+from ..files.writing import explained_write_errors, refuse_overwrite, staged_file, write_text
+from ..hub.folder import METRICS
+from ..inference.loading import CROSS_FIT
+from ..models.settings import Value, names_in
 from ..models.sharing import CARD, WEIGHTS
+from ..runtime.errors import InputError, check_format_version
+from .recipe import Recipe, Values
 
 STATE_FORMAT = 1
 STATE, RUN = "training_state.pt", "training_run.json"
@@ -19,19 +24,26 @@ _FILE_SETTINGS = ("word_vectors", "kb", "hierarchy")
 _FREE_SETTINGS = ("checkpoint_steps", "log_with")  # they do not change the weights
 
 
-def describe_run(settings: dict[str, Any], data_checksum: str, na_label: str | None) -> dict[str, Any]:
-    """What must be the same for a run to resume. Files count by their content, so they may move."""
-    described = {name: value for name, value in settings.items() if name not in _FREE_SETTINGS}
-    for name in _FILE_SETTINGS:
-        if described[name] and (path := Path(described[name]).expanduser()).exists():
-            files = sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
-            described[name] = " ".join(f"sha256:{checksum(file)[:16]}" for file in files)
-    return {**described, "data": f"sha256:{data_checksum[:16]}", "na_label": na_label}
+def describe_run(recipe: Recipe, data_checksum: str, na_label: str | None) -> Values:
+    """What must be the same for a run to resume."""
+    described = {name: value for name, value in recipe.settings().items() if name not in _FREE_SETTINGS}
+    described |= {name: _by_content(described[name]) for name in _FILE_SETTINGS if name in described}
+    return {"model": recipe.model_type, **described, "data": f"sha256:{data_checksum[:16]}", "na_label": na_label}
+
+
+def _by_content(value: Value) -> str | None:
+    """So that files may move."""
+    described = []
+    for name in names_in(value):
+        path = Path(name).expanduser()
+        files = sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
+        described += [f"sha256:{checksum(file)[:16]}" for file in files] if is_local(name) else [name]
+    return " ".join(described) or None
 
 
 def check_free(folder: Path, resume: bool, overwrite: bool) -> None:
     if resume and overwrite:
-        raise ValueError("Pass --resume or --overwrite, not both.")
+        raise InputError("Pass --resume or --overwrite, not both.")
     if resume and (folder / RUN).exists():
         return
     if (folder / STATE).exists() and not overwrite:
@@ -39,14 +51,14 @@ def check_free(folder: Path, resume: bool, overwrite: bool) -> None:
     refuse_overwrite([folder / name for name in (WEIGHTS, "config.json", CARD, METRICS)], overwrite)
 
 
-def check_same_run(folder: Path, run: dict[str, Any]) -> None:
+def check_same_run(folder: Path, run: Values) -> None:
     before = json.loads((folder / RUN).read_text())
-    if changed := [name for name in {**before, **run} if before.get(name) != run.get(name)]:
+    if changed := [name for name in run if before.get(name) != run.get(name)]:
         listed = "; ".join(f"{name} was {before.get(name)} and is now {run.get(name)}" for name in changed)
-        raise ValueError(f"Cannot resume the run in {folder}: {listed}.")
+        raise InputError(f"Cannot resume the run in {folder}: {listed}.")
 
 
-def start_run(folder: Path, run: dict[str, Any]) -> None:
+def start_run(folder: Path, run: Values) -> None:
     """Clear what an earlier run would otherwise lend to this one. Its weights stay until new ones replace them."""
     for name in (STATE, METRICS, CARD):
         (folder / name).unlink(missing_ok=True)
@@ -65,7 +77,7 @@ def load_state(folder: Path) -> dict[str, Any] | None:
     try:
         state = torch.load(folder / STATE, map_location="cpu", weights_only=True)
     except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
-        raise ValueError(f"{folder / STATE} is damaged. Pass --overwrite to start again.") from error
+        raise InputError(f"{folder / STATE} is damaged. Pass --overwrite to start again.") from error
     check_format_version(state["format_version"], STATE_FORMAT, str(folder / STATE))
     return state
 

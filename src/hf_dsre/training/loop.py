@@ -3,25 +3,28 @@
 import logging
 import math
 import time
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from threading import Event
 
 import numpy as np
 import torch
 from accelerate import Accelerator
-from tqdm.auto import tqdm
 
 from ..evaluation.calibration import fit_calibration
 from ..evaluation.metrics import Ranking
 from ..evaluation.protocols import LabelledSplit
 from ..hub.folder import save_model
-from ..models.scoring import autocast
+from ..models.modeling_relation import RelationPreTrainedModel
+from ..models.processing_relation import RelationProcessor
+from ..models.scoring import Scorer, autocast
+from ..runtime.interruption import TrainingInterrupted, deferred_signals
+from ..runtime.memory import release_free_memory
+from ..runtime.progress import progress_bar
 from .batching import Step, TrainingBags
 from .checkpoints import load_state, save_state
-from .interruption import TrainingInterrupted, deferred_signals
-from .memory import release_free_memory
 from .optimization import Optimization
 from .settings import TrainingSettings
 
@@ -48,12 +51,47 @@ class Progress:
     recent_losses: list[dict[str, float]] = field(default_factory=list)  # since the last validation
 
 
+class Schedule:
+    """Which steps are followed by what."""
+
+    def __init__(self, settings: TrainingSettings, steps_per_epoch: int) -> None:
+        self.settings = settings
+        epochs = max(settings.epochs, math.ceil(settings.min_steps / steps_per_epoch))
+        self.total_steps = min(epochs * steps_per_epoch, settings.max_steps or epochs * steps_per_epoch)
+        self.validation_steps = math.ceil(steps_per_epoch / settings.validations_per_epoch)
+        if epochs > settings.epochs:
+            self.validation_steps *= math.ceil(epochs / MAX_VALIDATIONS_ADDED)
+
+    def validates(self, step: int) -> bool:
+        return step >= self.total_steps or step % self.validation_steps == 0
+
+    def saves(self, step: int) -> bool:
+        interval = self.settings.checkpoint_steps
+        return self.validates(step) or (interval is not None and step % interval == 0)
+
+    def pauses(self, step: int) -> bool:
+        return self.saves(step) or step % REPORT_STEPS == 0
+
+    def time_used(self, seconds: float) -> float:
+        """The share of `max_minutes`."""
+        minutes = self.settings.max_minutes
+        if minutes is None:
+            return 0.0
+        return seconds / (60 * minutes) if minutes else float(seconds > 0)
+
+    def end_reached(self, progress: Progress) -> str | None:
+        """The setting that ends the run here, if one does."""
+        if progress.step >= self.total_steps:
+            return "max_steps" if progress.step == self.settings.max_steps else "epochs"
+        return "max_minutes" if self.time_used(progress.seconds) >= 1 else None
+
+
 class TrainingLoop:
     def __init__(
         self,
         accelerator: Accelerator,
-        model: Any,
-        processor: Any,
+        model: RelationPreTrainedModel,
+        processor: RelationProcessor,
         bags: TrainingBags,
         validation: LabelledSplit,
         settings: TrainingSettings,
@@ -62,14 +100,11 @@ class TrainingLoop:
         self.accelerator, self.processor, self.settings, self.folder = accelerator, processor, settings, folder
         self.bags, self.validation = bags, validation
         self.model = model.to(accelerator.device)
-        if model.config.transformer_config:
+        for transformer in model.transformers():
             if settings.gradient_checkpointing:
-                model.gradient_checkpointing_enable({"use_reentrant": False})
-            if accelerator.device.type == "cpu":
-                # On a CPU, the fused attention has no fast backward pass with dropout.
-                next(m for m in model.modules() if hasattr(m, "transformer")).transformer.set_attn_implementation(
-                    "eager"
-                )
+                transformer.gradient_checkpointing_enable({"use_reentrant": False})
+            if accelerator.device.type == "cpu":  # there, the fused attention has no fast backward pass with dropout
+                transformer.set_attn_implementation("eager")
         self.optimization = Optimization(model, settings)
         self.prepared = accelerator.prepare_model(model)
         self.forward = self.prepared
@@ -77,56 +112,61 @@ class TrainingLoop:
             torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, MAX_COMPILED_SHAPES)
             self.forward = torch.compile(self.prepared, dynamic=False)
 
-        epochs = max(settings.epochs, math.ceil(settings.min_steps / bags.steps_per_epoch))
-        self.total_steps = min(epochs * bags.steps_per_epoch, settings.max_steps or 1 << 62)
-        self.validation_steps = math.ceil(bags.steps_per_epoch / settings.validations_per_epoch)
-        if epochs > settings.epochs:
-            self.validation_steps *= math.ceil(epochs / MAX_VALIDATIONS_ADDED)
+        self.schedule = Schedule(settings, bags.steps_per_epoch)
         self.progress = Progress()
         self.losses: list[dict[str, torch.Tensor]] = []
+        self.saved_at = self.released_at = 0.0  # in `progress.seconds`
 
     def run(self) -> Progress:
         """Train from the folder's saved state, if it has one. The best model ends up in the folder."""
+        self._resume()
+        accelerator, progress = self.accelerator, self.progress
+        steps = self.bags.steps(progress.step, accelerator.device, accelerator.process_index, accelerator.num_processes)
+        bar = progress_bar("Training", "steps", total=self.schedule.total_steps, initial=progress.step)
+        with bar, deferred_signals() as signalled:
+            interrupted = False
+            while not (progress.stopped_by or interrupted):
+                started = time.perf_counter()
+                self._train_until_pause(steps, signalled)
+                bar.set_postfix(self._report_losses(), refresh=False)
+                bar.update(progress.step - bar.n)
+                self._release_memory_if_due()
+                seconds, interrupted = self._agree(time.perf_counter() - started, signalled.is_set())
+                progress.seconds += seconds
+                self._validate_and_save_if_due(interrupted)
+        if interrupted or signalled.is_set():
+            raise TrainingInterrupted(f"Saved at step {progress.step:,}. Run the same command with --resume to go on.")
+        return progress
+
+    def _resume(self) -> None:
         if state := load_state(self.folder):
             self.optimization.load_state_dict(state)
             self.progress = Progress(**state["progress"])
+            self.saved_at = self.released_at = self.progress.seconds
             logger.info(f"Resuming at step {self.progress.step:,}.")
-        accelerator, progress = self.accelerator, self.progress
-        steps = self.bags.steps(progress.step, accelerator.device, accelerator.process_index, accelerator.num_processes)
-        hidden = None if accelerator.is_main_process else True
-        bar = tqdm(desc="Training", total=self.total_steps, initial=progress.step, unit=" steps", disable=hidden)
-        saved_at, released_at, started = progress.seconds, progress.seconds, time.perf_counter()
-        with bar, deferred_signals() as signalled:
-            while not progress.stopped_by:
-                self.train_step(next(steps))
-                bar.update()
-                is_last = progress.step >= self.total_steps
-                validate = is_last or progress.step % self.validation_steps == 0
-                save = progress.step % (self.settings.checkpoint_steps or 1 << 62) == 0
-                stop_now = signalled.is_set() and accelerator.num_processes == 1
-                if not (validate or save or stop_now or progress.step % REPORT_STEPS == 0):
-                    continue
-                bar.set_postfix(self._report_losses(), refresh=False)
-                seconds, interrupted = self._agree(time.perf_counter() - started, signalled.is_set())
-                progress.seconds += seconds
-                if is_last:
-                    progress.stopped_by = "max_steps" if progress.step == self.settings.max_steps else "epochs"
-                elif self._time_used() >= 1:
-                    progress.stopped_by, validate = "max_minutes", True
-                if validate:
-                    self._validate()
-                if validate or save or interrupted or progress.seconds - saved_at > CHECKPOINT_SECONDS:
-                    self._save_state()
-                    saved_at = progress.seconds
-                if interrupted:
-                    break
-                started = time.perf_counter()
-                if progress.seconds - released_at > RELEASE_SECONDS:
-                    release_free_memory()
-                    released_at = progress.seconds
-        if signalled.is_set() or not progress.stopped_by:
-            raise TrainingInterrupted(f"Saved at step {progress.step:,}. Run the same command with --resume to go on.")
-        return progress
+
+    def _train_until_pause(self, steps: Iterator[Step], signalled: Event) -> None:
+        # Several processes must pause at the same step, so only one that is alone may answer a signal at once.
+        is_alone = self.accelerator.num_processes == 1
+        for step in steps:
+            self.train_step(step)
+            if self.schedule.pauses(self.progress.step) or (is_alone and signalled.is_set()):
+                return
+
+    def _release_memory_if_due(self) -> None:
+        if self.progress.seconds - self.released_at > RELEASE_SECONDS:
+            release_free_memory()
+            self.released_at = self.progress.seconds
+
+    def _validate_and_save_if_due(self, interrupted: bool) -> None:
+        progress = self.progress
+        progress.stopped_by = self.schedule.end_reached(progress)
+        if progress.stopped_by or self.schedule.validates(progress.step):
+            self._validate()
+        is_overdue = progress.seconds - self.saved_at > CHECKPOINT_SECONDS
+        if progress.stopped_by or interrupted or is_overdue or self.schedule.saves(progress.step):
+            self._save_state()
+            self.saved_at = progress.seconds
 
     def accumulate_gradients(self, step: Step) -> None:
         # Seeding each step spares the checkpoint any generator's state.
@@ -147,16 +187,10 @@ class TrainingLoop:
     def train_step(self, step: Step) -> None:
         progress = self.progress
         self.accumulate_gradients(step)
-        self.optimization.step(progress.step, max((progress.step + 0.5) / self.total_steps, self._time_used()))
+        steps_used = (progress.step + 0.5) / self.schedule.total_steps
+        self.optimization.step(progress.step, max(steps_used, self.schedule.time_used(progress.seconds)))
         progress.step += 1
         progress.sentences += step.sentences
-
-    def _time_used(self) -> float:
-        return (
-            0.0
-            if self.settings.max_minutes is None
-            else self.progress.seconds / (60 * self.settings.max_minutes or 1e-9)
-        )
 
     def _agree(self, seconds: float, interrupted: bool) -> tuple[float, bool]:
         mine = torch.tensor([[seconds, interrupted]], device=self.accelerator.device)
@@ -187,7 +221,7 @@ class TrainingLoop:
     def _validate(self) -> None:
         progress, model = self.progress, self.optimization.evaluated_model.eval()
         model.config.calibration = None
-        scores = self.validation.score(model, self.settings.precision)
+        scores = self.validation.score(Scorer(model, self.processor, self.settings.precision))
         if not np.isfinite(scores).all():
             self._diverged("The validation scores are")
         score = Ranking.of(scores, self.validation.labels, sum(self.validation.missed.values())).average_precision()
@@ -212,7 +246,7 @@ class TrainingLoop:
         if progress.stale_validations == self.settings.patience:
             progress.stopped_by = progress.stopped_by or "patience"
 
-    def _save_best(self, model: Any, scores: np.ndarray) -> None:
+    def _save_best(self, model: RelationPreTrainedModel, scores: np.ndarray) -> None:
         labels = self.validation.labels
         if self.settings.calibrate:
             model.config.calibration = fit_calibration(scores, labels)

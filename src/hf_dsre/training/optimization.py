@@ -4,8 +4,10 @@ import copy
 from typing import Any
 
 import torch
+from torch import nn
+from torch.optim import Optimizer
 
-from ..models.embeddings import TransformerEmbedding, WordTable
+from ..models.modeling_relation import RelationPreTrainedModel
 from .settings import TrainingSettings
 
 WARMUP_SHARE = 0.05
@@ -16,17 +18,16 @@ AVERAGING_INTERVAL = 4
 class Optimization:
     """Up to three optimisers: for the word table, for a pretrained transformer, and for the rest."""
 
-    def __init__(self, model: Any, settings: TrainingSettings) -> None:
+    def __init__(self, model: RelationPreTrainedModel, settings: TrainingSettings) -> None:
         self.model, self.settings = model, settings
         self.average = copy.deepcopy(model).requires_grad_(False) if settings.weight_averaging else None
 
-        tables = [module for module in model.modules() if isinstance(module, WordTable)]
+        tables = model.word_tables()
         sparse = settings.sparse_words and not settings.compile  # the compiler has no sparse gradients
         for table in tables:
             table.sparse = sparse
         words = [table.weight for table in tables]
-        transformers = [module for module in model.modules() if isinstance(module, TransformerEmbedding)]
-        pretrained = [parameter for module in transformers for parameter in module.parameters()]
+        pretrained = [parameter for module in model.transformers() for parameter in module.parameters()]
         rest = [parameter for parameter in model.parameters() if parameter not in {*words, *pretrained}]
         self.clipped = rest + pretrained + ([] if settings.sparse_words else words)
 
@@ -37,9 +38,9 @@ class Optimization:
             decay = 0.0 if settings.sparse_words else settings.weight_decay
             self.optimizers["words"] = self._optimizer(words, decay, sparse)
         if pretrained:
-            self.optimizers["encoder"] = torch.optim.AdamW(pretrained, fused=True)
+            self.optimizers["encoder"] = torch.optim.AdamW(pretrained, weight_decay=settings.weight_decay, fused=True)
 
-    def _optimizer(self, parameters: list[Any], decay: float, sparse: bool = False) -> Any:
+    def _optimizer(self, parameters: list[torch.Tensor], decay: float, sparse: bool = False) -> Optimizer:
         if self.settings.optimizer == "sgd":
             return torch.optim.SGD(parameters, weight_decay=decay, fused=not sparse)
         if sparse:
@@ -49,7 +50,7 @@ class Optimization:
         return torch.optim.AdamW(parameters, weight_decay=decay, fused=True)
 
     @property
-    def evaluated_model(self) -> Any:
+    def evaluated_model(self) -> RelationPreTrainedModel:
         """The weights that are validated and saved."""
         return self.model if self.average is None else self.average
 
@@ -71,7 +72,7 @@ class Optimization:
             with torch.no_grad():
                 torch._foreach_lerp_(list(self.average.parameters()), list(self.model.parameters()), 1 - decay)
 
-    def _parts(self) -> dict[str, Any]:
+    def _parts(self) -> dict[str, nn.Module | Optimizer]:
         return {"model": self.model, **({} if self.average is None else {"average": self.average}), **self.optimizers}
 
     def state_dict(self) -> dict[str, Any]:

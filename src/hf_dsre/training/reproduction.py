@@ -4,72 +4,92 @@ import logging
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-from ..data.corpora import CORPORA
-from ..data.files import PathLike
-from .recipe import load_recipe
+from ..data.corpora import corpus_name
+from ..data.sources import Data
+from ..evaluation.results import METRIC_TITLES, Figures, figures
+from ..files.opening import PathLike
+from ..runtime.errors import InputError, suggestion
+from .building import describe_saved
+from .recipe import OPTIONAL_INPUTS, Values, checked, load_recipe, read_recipe
 from .run import train
-from .settings import suggestion
+from .tables import ABLATIONS, ROW_RECIPES, TABLES
 
 logger = logging.getLogger(__name__)
 
-METRICS = ("average_precision", "max_f1", "p@100", "p@200", "p@300")
 
-# Han et al. 2022, Table 2, on nyt10-570k: the setting, then the figures in the order of METRICS.
-_ABLATIONS: dict[str, tuple[dict[str, Any], tuple[float, ...]]] = {
-    "without-eop": ({"order_loss_weight": 0}, (0.546, 0.531, 0.93, 0.89, 0.883)),
-    "without-rhia": ({"cell": "cora"}, (0.545, 0.529, 0.96, 0.93, 0.883)),
-    "without-relation-attention": ({"relation_attention": False}, (0.548, 0.539, 0.93, 0.925, 0.89)),
-    "without-attention-pooling": ({"attention_pooling": False}, (0.534, 0.531, 0.89, 0.87, 0.833)),
-    "without-gating": ({"gating": False}, (0.549, 0.541, 0.95, 0.91, 0.873)),
-    "without-hierarchy-loss": ({"hierarchy_loss_weight": 0}, (0.451, 0.481, 0.815, 0.81, 0.76)),
-}
-TABLES = {
-    "rhia-eop": ["pcnn-att", "hnre", "cora", "rhia-eop", *_ABLATIONS, "rhia-eop-bert"],
-    "vae": ["pcnn-att", "vae-baseline", "vae-normal", "vae-kb"],
-    "ours": ["pcnn-att", "pare", "fast", "best"],
-}
+class Spread(TypedDict):
+    mean: float
+    deviation: float | None
+
+
+class TableRow(TypedDict):
+    row: str
+    runs: int
+    measured: dict[str, Spread | None]
+    published: dict[str, float]
 
 
 def reproduce(
-    table: str, data: Any, output_dir: PathLike, seeds: int = 3, rows: Sequence[str] | None = None, **settings: Any
-) -> list[dict[str, Any]]:
+    table: str, data: Data, output_dir: PathLike, seeds: int = 3, rows: Sequence[str] | None = None, **settings: object
+) -> list[TableRow]:
     """Train each row with each seed. Finished runs are reused, and an unfinished one resumes.
 
     Returns each row's test mean and deviation. Published figures come with them only for a named corpus.
+
+    Args:
+        table: "rhia-eop", "vae" or "ours".
+        rows: only these.
+        settings: each row takes those that it has a use for.
     """
     if table not in TABLES:
-        raise ValueError(f"The tables are {', '.join(TABLES)}, not {table!r}.")
+        raise InputError(f"The tables are {', '.join(TABLES)}, not {table!r}.")
     if unknown := next((row for row in rows or () if row not in TABLES[table]), None):
-        raise ValueError(
+        raise InputError(
             f"The {table} table has the rows {', '.join(TABLES[table])}.{suggestion(unknown, TABLES[table])}"
         )
-    corpus = data if isinstance(data, str) and data in CORPORA and not Path(data).exists() else None
-    first_seed = int(settings.pop("seed", 0))
-    plans = {}
-    for row in rows or TABLES[table]:
-        name, changes = ("rhia-eop", _ABLATIONS[row][0]) if row in _ABLATIONS else (row, {})
-        published = load_recipe(name, corpus, **{**settings, **changes}).published  # fails before any training
-        if row in _ABLATIONS:
-            published = {"nyt10-570k": dict(zip(METRICS, _ABLATIONS[row][1], strict=True))}
-        plans[row] = name, {**settings, **changes}, published.get(corpus or "", {})
+    corpus, given = corpus_name(data), checked(settings)
+    first_seed = int(str(given.pop("seed", 0)))
+    changes = {row: _changes_for(row, given, corpus) for row in rows or TABLES[table]}
+    if unused := given.keys() - {name for used in changes.values() for name in used} - set(OPTIONAL_INPUTS):
+        raise InputError(f"None of these rows has a use for {min(unused)}.")
 
-    results = []
-    for row, (name, changes, figures) in plans.items():
+    results: list[TableRow] = []
+    for row, used in changes.items():
         tests = []
         for seed in range(first_seed, first_seed + seeds):
             logger.info(f"{row}, seed {seed}")
-            metrics = train(name, data, Path(output_dir) / row / f"seed-{seed}", resume=True, seed=seed, **changes)
+            options: dict[str, Any] = {**used, "seed": seed}
+            metrics = train(ROW_RECIPES[row], data, Path(output_dir) / row / f"seed-{seed}", resume=True, **options)
             if metrics["test"] is None:
-                raise ValueError("A table needs data with a test split.")
-            tests.append(metrics["test"])
-        measured = {metric: _spread([test[metric] for test in tests]) for metric in METRICS}
-        results.append({"row": row, "runs": seeds, "measured": measured, "published": figures})
+                raise InputError("A table needs data with a test split.")
+            tests.append(figures(metrics["test"]))
+        measured = {metric: _spread(tests, metric) for metric in _published_metrics(table)}
+        published = read_recipe(ROW_RECIPES[row]).published.get(corpus or "", {})
+        results.append({"row": row, "runs": seeds, "measured": measured, "published": published})
     return results
 
 
-def _spread(values: list[Any]) -> dict[str, float | None] | None:
-    if None in values:
+def _changes_for(row: str, given: Values, corpus: str | None) -> Values:
+    """The settings that the row has a use for. What it lacks is refused here, before any row is trained."""
+    file, start = read_recipe(ROW_RECIPES[row]), given.get("init_from")
+    used = file.resolve(given, corpus, describe_saved(str(start)) if start else None).settings()
+    # An ablation stays one, whatever is given for the other rows.
+    kept = file.own if row in ABLATIONS else {}
+    changes = {name: value for name, value in given.items() if name in used and name not in kept}
+    load_recipe(ROW_RECIPES[row], changes, corpus, describe_saved)
+    return changes
+
+
+def _published_metrics(table: str) -> list[str]:
+    published = [read_recipe(ROW_RECIPES[row]).published for row in TABLES[table]]
+    names = {name for corpora in published for corpus in corpora.values() for name in corpus}
+    return [name for name in METRIC_TITLES if name in names]
+
+
+def _spread(runs: list[Figures], metric: str) -> Spread | None:
+    values = [value for run in runs if (value := run[metric]) is not None]
+    if len(values) < len(runs):
         return None
     return {"mean": statistics.mean(values), "deviation": statistics.stdev(values) if len(values) > 1 else None}

@@ -3,43 +3,69 @@
 import copy
 import json
 import logging
-from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from accelerate import Accelerator
 from accelerate.tracking import get_available_trackers
 from filelock import FileLock, Timeout
 
-from ..data import BagData, read_bags
+from ..data.bag_data import BagData
 from ..data.bag_table import is_na, located_bags, pair_fold, pairs
-from ..data.files import PathLike, write_text
-from ..data.grouping import without_cycle_collection
-from ..evaluation.loading import load_model
-from ..evaluation.processes import process_state
-from ..evaluation.protocols import LabelledSplit, evaluate_split
+from ..data.corpora import corpus_name
+from ..data.sources import ColumnNames, Data, read_bags
+from ..evaluation.protocols import LabelledSplit, split_metrics
+from ..evaluation.results import Metrics
+from ..files.opening import PathLike
+from ..files.writing import write_text
 from ..hub.cards import write_trained_card
-from ..hub.folder import CROSS_FIT, METRICS
+from ..hub.folder import METRICS
 from ..hub.pushing import check_can_push, push
-from ..kb import TransESettings
+from ..inference.loading import CROSS_FIT, load_model
+from ..kb.embeddings import TransEReport
 from ..kb.priors import entity_vectors, prior_means
-from ..models.encoded import log_shortened
-from ..models.scoring import resolve_precision
+from ..kb.settings import TransESettings
+from ..models.modeling_relation import RelationPreTrainedModel
+from ..models.scoring import Scorer, log_shortened, resolve_precision
+from ..runtime.errors import InputError
+from ..runtime.memory import without_cycle_collection
+from ..runtime.processes import process_state
 from . import checkpoints
 from .batching import TrainingBags
-from .building import build
-from .loop import TrainingLoop
-from .recipe import Recipe, load_recipe
+from .building import build, describe_saved
+from .loop import Progress, TrainingLoop
+from .recipe import Recipe, Values, load_recipe
 
 logger = logging.getLogger(__name__)
 
 
+class KbReport(TypedDict):
+    prior_coverage: NotRequired[float]
+    kb: NotRequired[TransEReport | None]
+
+
+class TrainingReport(KbReport):
+    """What `metrics.json` holds."""
+
+    validation: Metrics
+    test: Metrics | None
+    train_sentences_per_s: float
+    train_seconds: float
+    precision: str
+    parameters: int
+    steps: int
+    best_step: int
+    stopped_by: str | None
+    history: list[dict[str, float]]
+    shared_pairs: dict[str, int]
+
+
 def train(
     recipe: PathLike,
-    data: Any,
+    data: Data,
     output_dir: PathLike,
     *,
     resume: bool = False,
@@ -47,14 +73,14 @@ def train(
     push_to_hub: str | None = None,
     public: bool = False,
     na_label: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    **settings: Any,
-) -> dict[str, Any]:
+    columns: ColumnNames | None = None,
+    **settings: object,
+) -> TrainingReport:
     """Train a model, keep the best one on validation, and evaluate it. Returns what `metrics.json` holds.
 
     Args:
         recipe: a built-in name such as "fast" or "rhia-eop", or a YAML file.
-        data: anything that `read_bags` takes, with its `na_label` and `columns`.
+        data: anything that `load_bags` takes, with its `na_label` and `columns`.
         output_dir: the folder for the model.
         resume: go on with the run in that folder, or start if there is none.
         overwrite: replace the model in that folder.
@@ -64,7 +90,7 @@ def train(
     Example:
         >>> hf_dsre.train("fast", data="bags/", output_dir="model/", word_vectors="glove.6B.50d")
     """
-    chosen = load_recipe(recipe, data if isinstance(data, str) else None, **settings)
+    chosen = load_recipe(recipe, settings, corpus_name(data), describe_saved)
     folder = Path(output_dir).expanduser()
     checkpoints.check_free(folder, resume, overwrite)
     accelerator = _accelerator(chosen, folder)
@@ -73,7 +99,7 @@ def train(
     bags = read_bags(data, na_label, columns)
     bags.require_labels(*bags.splits)
     bags = bags.with_held_out()
-    run = checkpoints.describe_run(chosen.settings(), bags.checksum, bags.na_label)
+    run = checkpoints.describe_run(chosen, bags.checksum, bags.na_label)
     resuming = resume and (folder / checkpoints.RUN).exists()
     if resuming:
         checkpoints.check_same_run(folder, run)
@@ -94,7 +120,7 @@ def train(
 def _accelerator(recipe: Recipe, folder: Path) -> Accelerator:
     trackers = [name.strip() for name in (recipe.training.log_with or "").split(",") if name.strip()]
     if missing := set(trackers) - {str(tracker) for tracker in get_available_trackers()}:
-        raise ValueError(f"log_with: the tracker {missing.pop()} is unknown or not installed.")
+        raise InputError(f"log_with: the tracker {missing.pop()} is unknown or not installed.")
     return Accelerator(
         cpu=process_state().device.type == "cpu",
         mixed_precision="no",  # the loop autocasts, because Accelerate allows one precision for a process's life
@@ -119,27 +145,30 @@ class _Run:
         self.settings, self.train = recipe.training, data.split("train")
         data.log_training_findings()
         if is_na(self.train).all():
-            raise ValueError(f"{data.name} has no training pair with a relation other than NA.")
+            raise InputError(f"{data.name} has no training pair with a relation other than NA.")
         if len(data.relations) < 2:
-            raise ValueError(f"{data.name} has one label, {data.relations[0]!r}. Add NA pairs or other relations.")
+            raise InputError(f"{data.name} has one label, {data.relations[0]!r}. Add NA pairs or other relations.")
         with without_cycle_collection():
             self.model, self.processor = build(recipe, data)
-            self.validation = LabelledSplit.of(data.splits["validation"], self.processor, "validation")
+            self.validation = self._labelled("validation")
             self.encoded = self.processor.encode_bags(located_bags(self.train), self.settings.train_length)
         if not self.validation.labels.any():
-            raise ValueError("The validation split has no fact to choose a checkpoint by. More pairs are needed.")
+            raise InputError("The validation split has no fact to choose a checkpoint by. More pairs are needed.")
         log_shortened(self.encoded.shortened, len(self.encoded.lengths), "train")
         if (cap := self.settings.max_bag_size) and (larger := int((self.encoded.bag_sizes > cap).sum())):
             logger.info(f"train: {larger:,} bags have more than {cap} sentences, and give a fresh {cap} each epoch.")
         self.labels = self.processor.encode_labels(self.train["relations"].to_pylist())
         self.kept = np.ones(len(self.train), bool)
         self.priors: np.ndarray | None = None
-        self.kb_report = self._read_kb(self.settings.kb) if self.settings.kb else {}
+        self.kb_report: KbReport = self._read_kb() if self.settings.kb else {}
 
-    def _read_kb(self, kb: str) -> dict[str, Any]:
+    def _labelled(self, split: str) -> LabelledSplit:
+        return LabelledSplit.of(self.data.splits[split], self.processor, split, only=self.data.relations)
+
+    def _read_kb(self) -> KbReport:
         size = getattr(self.model.config, "latent_size", TransESettings.size)
         transe = TransESettings(size=size, epochs=self.settings.kb_epochs, seed=self.settings.seed)
-        embeddings = entity_vectors(kb, self.data, transe)
+        embeddings = entity_vectors(self.settings.kb, self.data, transe)
         self.priors, covered = prior_means(embeddings, self.train)
         logger.info(f"{covered.mean():.1%} of the training pairs have a KB prior.")
         if self.settings.require_prior:
@@ -147,8 +176,8 @@ class _Run:
             logger.info(f"Dropped the other {(~covered).sum():,} pairs.")
         return {"prior_coverage": float(covered.mean()), "kb": embeddings.report}
 
-    def complete(self, new_run: dict[str, Any] | None) -> dict[str, Any]:
-        accelerator, settings = self.accelerator, self.settings
+    def complete(self, new_run: Values | None) -> TrainingReport:
+        accelerator = self.accelerator
         accelerator.wait_for_everyone()
         if new_run and accelerator.is_main_process:
             checkpoints.start_run(self.folder, new_run)
@@ -161,28 +190,35 @@ class _Run:
                 tracker.finish()
 
         model, _ = load_model(self.folder)
-        metrics: dict[str, Any] = {"validation": evaluate_split(self.validation, model, "fp32")[0], "test": None}
-        if len(self.data.splits.get("test", ())):
-            test = LabelledSplit.of(self.data.splits["test"], self.processor, "test")
-            metrics["test"] = evaluate_split(test, model, "fp32")[0]
-        metrics |= {
-            "train_sentences_per_s": progress["sentences"] / progress["seconds"],
-            "train_seconds": progress["seconds"],
-            "precision": resolve_precision(settings.precision, accelerator.device),
+        results = self._evaluate(model)
+        metrics: TrainingReport = {
+            "validation": results["validation"],
+            "test": results.get("test"),
+            "train_sentences_per_s": progress.sentences / progress.seconds,
+            "train_seconds": progress.seconds,
+            "precision": resolve_precision(self.settings.precision, accelerator.device),
             "parameters": model.num_parameters(),
-            "steps": progress["step"],
-            **{key: progress[key] for key in ("best_step", "stopped_by", "history")},
+            "steps": progress.step,
+            "best_step": progress.best_step,
+            "stopped_by": progress.stopped_by,
+            "history": progress.history,
             "shared_pairs": self.data.shared_pairs(),
             **self.kb_report,
         }
         if accelerator.is_main_process:
-            write_trained_card(self.folder, model.config, self.recipe.name, self.recipe.settings(), self.data, metrics)
+            settings = {"model": self.recipe.model_type, **self.recipe.settings(), **model.config.settings()}
+            write_trained_card(self.folder, model, self.recipe.name, settings, self.data, results)
             write_text(self.folder / METRICS, json.dumps(metrics, indent=2))  # marks the run as finished
             checkpoints.remove_states(self.folder)
         accelerator.wait_for_everyone()
         return metrics
 
-    def _fit_folds(self) -> dict[str, Any]:
+    def _evaluate(self, model: RelationPreTrainedModel) -> dict[str, Metrics]:
+        splits = [self.validation, *([self._labelled("test")] if len(self.data.splits.get("test", ())) else [])]
+        scorer = Scorer(model, self.processor)
+        return {split.name: split_metrics(split, split.score(scorer), scorer) for split in splits}
+
+    def _fit_folds(self) -> Progress:
         """Train the model; when cross-fitting, also its twin, so that every NA pair is new to one of the two."""
         wanted = self.settings.cross_fit == "always" or (self.settings.cross_fit == "auto" and self.data.aligned)
         if not (wanted and is_na(self.train).any()):
@@ -194,9 +230,15 @@ class _Run:
             model = copy.deepcopy(self.model)
             model.config.held_out_fold = fold
             results.append(self._fit(model, self.kept & ~(is_na(self.train) & (folds == fold)), folder))
-        return {**results[0], **{key: sum(result[key] for result in results) for key in ("sentences", "seconds")}}
+        first, second = results
+        return replace(first, sentences=first.sentences + second.sentences, seconds=first.seconds + second.seconds)
 
-    def _fit(self, model: Any, kept: np.ndarray, folder: Path) -> dict[str, Any]:
-        bags = TrainingBags(self.encoded, self.labels, is_na(self.train), self.priors, kept, self.settings)
-        loop = TrainingLoop(self.accelerator, model, self.processor, bags, self.validation, self.settings, folder)
-        return asdict(loop.run())
+    def _fit(self, model: RelationPreTrainedModel, kept: np.ndarray, folder: Path) -> Progress:
+        return self.loop(model, kept, folder).run()
+
+    def loop(self, model: RelationPreTrainedModel, kept: np.ndarray, folder: Path) -> TrainingLoop:
+        # A saved model may have relations that this data says nothing about. It must not learn that they never hold.
+        in_data = np.isin(model.config.relations, self.data.relations) | self.labels.any(0)
+        labelled = None if in_data.all() else in_data
+        bags = TrainingBags(self.encoded, self.labels, is_na(self.train), self.priors, kept, self.settings, labelled)
+        return TrainingLoop(self.accelerator, model, self.processor, bags, self.validation, self.settings, folder)

@@ -1,121 +1,203 @@
-"""The settings of a run, and checking what users give for them. `settings.yaml` says what each one means."""
+"""The settings of a run, but for the model's own. As there, a run has only the groups that it has a use for."""
 
-import difflib
-import math
-import os
-from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
+from typing import ClassVar
 
-import yaml
+from ..models.configuration_parts import (
+    MIN_LENGTH,
+    HierarchySettings,
+    KbPriorSettings,
+    PartSettings,
+    PcnnWordSettings,
+    TransformerSettings,
+    WordSettings,
+)
+from ..models.settings import PATHS, Settings, setting
 
-KINDS: dict[str, Any] = {
-    name: kind
-    for group in yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text()).values()
-    for name, (kind, _) in group.items()
-}
-_NUMBERS = {
-    "count": (int, 1, math.inf, "a whole number, 1 or more"),
-    "whole": (int, 0, math.inf, "a whole number, 0 or more"),
-    "number": (float, 0, math.inf, "a number, 0 or more"),
-    "fraction": (float, 0, 1, "a number from 0 to 1"),
-}
-_FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+ModelParts = Mapping[type[PartSettings], PartSettings]
 
 
-@dataclass(frozen=True)
-class TrainingSettings:
-    """All settings but the model's, which are fields of its config."""
+class StartSettings(Settings):
+    title: ClassVar[str] = "inputs"
 
-    word_vectors: str | None = None
-    kb: str | None = None
-    encoder: str | None = None
-    init_from: str | None = None
-    hierarchy: str | None = None
-
-    epochs: int = 10
-    min_steps: int = 0
-    max_steps: int | None = None
-    max_minutes: float | None = None
-    patience: int | None = None
-    validations_per_epoch: int = 1
-    seed: int = 0
-    checkpoint_steps: int | None = None
-    log_with: str | None = None
-
-    batch_size: int = 64
-    gradient_accumulation_steps: int = 1
-    max_batch_tokens: int = 32768
-    max_bag_size: int | None = None
-    bag_per_relation: bool = False
-    na_share: float = 1.0
-    require_prior: bool = False
-    cross_fit: str = "auto"
-
-    optimizer: str = "adamw"
-    learning_rate: float = 1e-3
-    word_learning_rate: float | None = None
-    encoder_learning_rate: float = 3e-5
-    schedule: str = "constant"
-    weight_decay: float = 0.0
-    max_grad_norm: float | None = None
-    sparse_words: bool = False
-    weight_averaging: float = 0.0
-    calibrate: bool = False
-    kb_epochs: int | None = None
-    precision: str = "auto"
-    gradient_checkpointing: bool = False
-    attention_dropout: bool = True
-    compile: bool = False
-
-    train_length: int | None = None
-    context: int | None = None
-    markers: bool = True
-    mask_digits: bool = False
-    max_vocabulary: int | None = None
-    min_entity_count: int | None = 1
-    names_only: bool = False
+    init_from: str | None = setting(None, "start from this saved or Hub model, with its vocabulary and sizes")
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(known), 1)
-    return f" Did you mean {close[0]}?" if close else ""
+class NewModelSettings(Settings):
+    title: ClassVar[str] = "inputs"
+
+    encoder: str | None = setting(None, "a pretrained transformer, by Hub id or folder")
 
 
-def checked(given: dict[Any, Any]) -> dict[str, Any]:
-    """The settings with their names and values in the right form. A value may be text, as from a flag."""
-    settings = {}
-    for written, value in given.items():
-        name = str(written).strip().lower().replace("-", "_")
-        if name not in KINDS:
-            raise ValueError(f"There is no setting {written!r}.{suggestion(name, KINDS)}")
-        settings[name] = _value(name, KINDS[name], value)
-    return settings
+class HierarchyFileSettings(Settings):
+    title: ClassVar[str] = "inputs"
+
+    hierarchy: str | None = setting(
+        None, "a table of child and parent, in place of the hierarchy in the relation names"
+    )
 
 
-def _value(name: str, kind: Any, value: Any) -> Any:
-    text = str(value).strip().lower()
-    if isinstance(kind, list):
-        if text not in kind:
-            raise ValueError(f"{name} is one of {', '.join(kind)}, not {value!r}.")
-        return text
-    if kind.endswith("?") and text in ("none", "null"):
-        return None
-    kind = kind.rstrip("?")
-    if kind == "text":
-        if not isinstance(value, str | os.PathLike):
-            raise ValueError(f"{name} is a name or a path, not {value!r:.60}.")
-        return os.fspath(value)
-    if kind == "flag":
-        if text not in _FLAGS:
-            raise ValueError(f"{name} is true or false, not {value!r}.")
-        return _FLAGS[text]
-    convert, least, most, description = _NUMBERS[kind]
-    try:
-        number = convert(text)
-    except ValueError:
-        number = math.nan
-    if not (least <= number <= most and math.isfinite(number)):
-        raise ValueError(f"{name} is {description}, not {value!r}.")
-    return number
+class KbSettings(Settings):
+    title: ClassVar[str] = "inputs"
+
+    kb: PATHS = setting((), "triples; for priors, also the output of embed-kb or a text file of entity vectors")
+
+
+class KbEmbeddingSettings(Settings):
+    title: ClassVar[str] = "inputs"
+
+    kb_epochs: int | None = setting(None, "TransE's epochs, when --kb is triples", least=1)
+
+
+class ScheduleSettings(Settings):
+    title: ClassVar[str] = "schedule"
+
+    epochs: int = setting(10, "passes over the training bags", least=1)
+    min_steps: int = setting(0, "add epochs to reach this many steps on small data, unless you set epochs")
+    max_steps: int | None = setting(None, "stop after this many steps", least=1)
+    max_minutes: float | None = setting(None, "stop after this much training time; a decaying rate ends with it")
+    patience: int | None = setting(None, "stop after this many validations without a better average precision", least=1)
+    validations_per_epoch: int = setting(1, "how often to validate", least=1)
+    seed: int = setting(0, "seeds the weights, the batches and dropout")
+    checkpoint_steps: int | None = setting(
+        None, "save the state for --resume this often, besides every 5 minutes and each validation", least=1
+    )
+    log_with: str | None = setting(None, "Accelerate trackers, separated by commas: tensorboard, wandb, mlflow...")
+
+
+class BatchSettings(Settings):
+    title: ClassVar[str] = "batches"
+
+    batch_size: int = setting(64, "bags in a step, over all processes", least=1)
+    gradient_accumulation_steps: int = setting(1, "batches in a step", least=1)
+    max_batch_tokens: int = setting(32768, "tokens in a forward pass; a larger batch takes several", least=1)
+    max_bag_size: int | None = setting(None, "train on a fresh sample of this many sentences of a larger bag", least=1)
+    bag_per_relation: bool = setting(False, "train on a pair once for each of its relations")
+    na_share: float = setting(1.0, "the share of NA bags that each epoch draws", most=1)
+    require_prior: bool = setting(False, "drop the training pairs that have no KB prior")
+    cross_fit: str = setting(
+        "auto",
+        "train two models, each without half the NA pairs; auto does so on the output of align",
+        choices=("auto", "always", "never"),
+    )
+
+
+class OptimisationSettings(Settings):
+    title: ClassVar[str] = "optimisation"
+
+    optimizer: str = setting(
+        "adamw", "for all weights but a transformer's, which take AdamW", choices=("sgd", "amsgrad", "adamw")
+    )
+    learning_rate: float = setting(1e-3, "the peak rate")
+    schedule: str = setting(
+        "constant", "linear warms up for a twentieth of the run, then decays to zero", choices=("constant", "linear")
+    )
+    weight_decay: float = setting(0.0, "decoupled with AdamW, and an L2 term otherwise")
+    max_grad_norm: float | None = setting(None, "clip the gradient to this norm")
+    weight_averaging: float = setting(0.0, "keep a moving average of the weights with this decay; 0 is off", most=1)
+    calibrate: bool = setting(False, "calibrate the scores on validation")
+    precision: str = setting("auto", "auto is bf16 where the hardware has it", choices=("auto", "fp32", "bf16"))
+
+
+class WordTrainingSettings(Settings):
+    title: ClassVar[str] = "optimisation"
+
+    word_learning_rate: float | None = setting(None, "the word table's rate, if it differs")
+    sparse_words: bool = setting(
+        False, "update only the words in the batch, which leaves them out of decay and clipping"
+    )
+
+
+class TransformerTrainingSettings(Settings):
+    title: ClassVar[str] = "optimisation"
+
+    encoder_learning_rate: float = setting(3e-5, "a transformer's peak rate")
+    gradient_checkpointing: bool = setting(False, "recompute a transformer's activations, to save memory")
+    attention_dropout: bool = setting(
+        True, "keep a transformer's dropout on attention weights, an eighth of its time on a CPU"
+    )
+
+
+class CompileSettings(Settings):
+    title: ClassVar[str] = "optimisation"
+
+    compile: bool = setting(False, "pad batches to a few fixed shapes and use torch.compile")
+
+
+class TextSettings(Settings):
+    title: ClassVar[str] = "text"
+
+    train_length: int | None = setting(None, "tokens in a training sentence, if fewer", least=MIN_LENGTH)
+    names_only: bool = setting(False, "hide all but the two names, as a control")
+
+
+class ContextSettings(Settings):
+    title: ClassVar[str] = "text"
+
+    context: int | None = setting(None, "tokens kept before the first mention and after the last")
+
+
+class MarkerSettings(Settings):
+    title: ClassVar[str] = "text"
+
+    markers: bool = setting(True, "mark the mentions for a transformer")
+
+
+class VocabularySettings(Settings):
+    title: ClassVar[str] = "text"
+
+    word_vectors: str | None = setting(
+        None, "GloVe or word2vec text file, a name such as glove.6B.50d, or owner/repository/file on the Hub"
+    )
+    mask_digits: bool = setting(False, "read every digit as #")
+    max_vocabulary: int | None = setting(None, "keep only this many of the most frequent training words", least=1)
+
+
+class EntityEntrySettings(Settings):
+    title: ClassVar[str] = "text"
+
+    min_entity_count: int | None = setting(
+        1, "pairs that a name needs for a vector of its own; none builds all from their words", least=1
+    )
+
+
+class TrainingSettings(
+    StartSettings,
+    NewModelSettings,
+    HierarchyFileSettings,
+    KbSettings,
+    KbEmbeddingSettings,
+    ScheduleSettings,
+    BatchSettings,
+    OptimisationSettings,
+    WordTrainingSettings,
+    TransformerTrainingSettings,
+    CompileSettings,
+    TextSettings,
+    ContextSettings,
+    MarkerSettings,
+    VocabularySettings,
+    EntityEntrySettings,
+):
+    """All the groups in one. In a run, those that it has no use for are at their defaults."""
+
+    def groups_in_use(self, model: ModelParts) -> list[type[Settings]]:
+        is_new, on_transformer = self.init_from is None, TransformerSettings in model
+        hierarchy = model.get(HierarchySettings)
+        conditions: dict[type[Settings], bool] = {
+            NewModelSettings: is_new,
+            HierarchyFileSettings: isinstance(hierarchy, HierarchySettings) and hierarchy.num_levels > 1,
+            KbSettings: KbPriorSettings in model or self.require_prior,
+            KbEmbeddingSettings: KbPriorSettings in model,
+            WordTrainingSettings: WordSettings in model,
+            TransformerTrainingSettings: on_transformer,
+            CompileSettings: PcnnWordSettings in model and not on_transformer,
+            ContextSettings: not self.names_only,
+            MarkerSettings: is_new and on_transformer,
+            VocabularySettings: is_new and not on_transformer,
+            EntityEntrySettings: is_new and PcnnWordSettings in model and not on_transformer,
+        }
+        return [group for group in TRAINING_GROUPS if conditions.get(group, True)]
+
+
+TRAINING_GROUPS: tuple[type[Settings], ...] = TrainingSettings.__bases__

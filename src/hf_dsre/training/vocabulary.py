@@ -2,7 +2,6 @@
 
 import logging
 from collections import Counter
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -63,7 +62,7 @@ class Vocabulary:
         unseen = [] if settings.max_vocabulary else list(self.pretrained)[:MAX_UNSEEN_WORDS]
         fillers = [f"<unused{number}>" for number in range(MIN_VOCABULARY - len(words[: settings.max_vocabulary]))]
         entries = [*words[: settings.max_vocabulary], *self.entities, *unseen, *fillers]
-        self.tokenizer: Any = word_tokenizer(self.backend, filter(None, entries))
+        self.tokenizer = word_tokenizer(self.backend, filter(None, entries))
 
     @torch.no_grad()
     def fill(self, table: torch.Tensor) -> None:

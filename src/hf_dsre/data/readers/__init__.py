@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
-from ..records import Records, memory_records, read_records
+from ...files.tables import Records, Table, memory_records, read_records
+from ...runtime.errors import InputError
 from ..rows import Row
 from . import lin
 from .layouts import COLUMNS, rows_of
 
 
-def read_rows(source: Any, columns: Mapping[str, str] | None = None) -> Iterator[Row]:
+def read_rows(source: Path | Table, columns: Mapping[str, str] | None = None) -> Iterator[Row]:
     """The rows of a file, whatever its layout, or of a table in memory."""
     if not isinstance(source, Path):
         return _rows(memory_records(source, COLUMNS.mapped(columns)), "The data")
@@ -19,9 +19,9 @@ def read_rows(source: Any, columns: Mapping[str, str] | None = None) -> Iterator
     return _rows(read_records(source, COLUMNS.mapped(columns)), source)
 
 
-def _rows(records: Records, source: Any) -> Iterator[Row]:
+def _rows(records: Records, source: Path | str) -> Iterator[Row]:
     for line, record in records:
         try:
             yield from rows_of(line, record)
         except ValueError as error:
-            raise ValueError(f"{source}, line {line}: {error}.") from None
+            raise InputError(f"{source}, line {line}: {error}.") from None

@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..records import Columns, Record, text_of
+from ...files.columns import Columns
+from ...files.tables import Record, text_of
+from ...runtime.errors import InputError
 from ..rows import Row
 
 COLUMNS = Columns(
@@ -30,9 +32,9 @@ COLUMNS = Columns(
 )
 
 
-def _as_list(value: Any, what: str) -> list[Any]:
+def _as_list(value: object, what: str) -> list[Any]:
     if isinstance(value, str | dict) or not isinstance(value, Iterable):
-        raise ValueError(f"{what} must be a list, not {value!r:.60}")
+        raise InputError(f"{what} must be a list, not {value!r:.60}")
     return list(value)
 
 
@@ -44,7 +46,7 @@ def _relations(record: Record) -> tuple[str, ...] | None:
     return tuple(filter(None, map(text_of, value)))
 
 
-def _span(record: Record, role: str) -> Any:
+def _span(record: Record, role: str) -> object:
     span = record.get(f"{role}_span")
     if span is None:
         span = f"{text_of(record.get(f'{role}_start'))} {text_of(record.get(f'{role}_end'))}"
@@ -54,11 +56,11 @@ def _span(record: Record, role: str) -> Any:
         return None
     # Spreadsheets and DataFrames with gaps write 12 as 12.0.
     if not (match := re.fullmatch(r"[\[(\s]*(\d+)(?:[.,]0+(?=\s))?[\s,;:-]+(\d+)(?:[.,]0+)?[\])\s]*", text_of(span))):
-        raise ValueError(f"the {role}'s span must be two whole numbers, not {span!r:.60}")
+        raise InputError(f"the {role}'s span must be two whole numbers, not {span!r:.60}")
     return int(match[1]), int(match[2])
 
 
-def _entity(record: Record, role: str) -> tuple[str, str, Any]:
+def _entity(record: Record, role: str) -> tuple[str, str, object]:
     """Name, id and span: from an object, as in both of OpenNRE's layouts, or from separate columns."""
     entity = record[role]
     if isinstance(entity, dict):
@@ -66,7 +68,7 @@ def _entity(record: Record, role: str) -> tuple[str, str, Any]:
     return text_of(entity), text_of(record.get(f"{role}_id")), _span(record, role)
 
 
-def _row(line: int, record: Record, text: Any, to_characters: Callable[[Any], Any] = lambda span: span) -> Row:
+def _row(line: int, record: Record, text: object, to_characters: Callable[[object], object] = lambda span: span) -> Row:
     (head, head_id, head_span), (tail, tail_id, tail_span) = _entity(record, "head"), _entity(record, "tail")
     text = text if isinstance(text, str) else text_of(text)
     spans = to_characters(head_span), to_characters(tail_span)
@@ -82,15 +84,16 @@ def _tokens(line: int, record: Record) -> list[Row]:
     """OpenNRE with token spans."""
     tokens = [str(token) for token in _as_list(record["tokens"], "the tokens")]
 
-    def to_characters(span: Any) -> Any:
+    def to_characters(span: object) -> tuple[int, int] | None:
         if span is None:
             return None
-        span = _as_list(span, "a span")
-        if not (len(span) == 2 and all(hasattr(edge, "__index__") for edge in span) and 0 <= span[0] < span[1]):
-            raise ValueError(f"a span is [start, end] in tokens, not {span!r:.60}")
-        if span[1] > len(tokens):
-            raise ValueError(f"the span {span} is outside the {len(tokens)} tokens; token offsets are expected")
-        return sum(map(len, tokens[: span[0]])) + span[0], sum(map(len, tokens[: span[1]])) + span[1] - 1
+        edges = _as_list(span, "a span")
+        if not (len(edges) == 2 and all(hasattr(edge, "__index__") for edge in edges) and 0 <= edges[0] < edges[1]):
+            raise InputError(f"a span is [start, end] in tokens, not {edges!r:.60}")
+        start, end = edges
+        if end > len(tokens):
+            raise InputError(f"the span {edges} is outside the {len(tokens)} tokens; token offsets are expected")
+        return sum(map(len, tokens[:start])) + start, sum(map(len, tokens[:end])) + end - 1
 
     return [_row(line, record, " ".join(tokens), to_characters)]
 
@@ -99,7 +102,7 @@ def _triple_list(line: int, record: Record) -> list[Row]:
     """A text with all its triples, as in CasRel."""
     triples = [_as_list(triple, "a triple") for triple in _as_list(record["triple_list"], "triple_list")]
     if any(len(triple) != 3 for triple in triples):
-        raise ValueError("each item of triple_list must be [head, relation, tail]")
+        raise InputError("each item of triple_list must be [head, relation, tail]")
     # A text without triples gives a row without names, so that it is counted as skipped.
     records = [dict(zip(("head", "relation", "tail"), triple, strict=True)) for triple in triples or [[""] * 3]]
     return [_row(line, triple, record["text"]) for triple in records]
@@ -129,4 +132,4 @@ def rows_of(line: int, record: Record) -> list[Row]:
         if record.keys() >= fields:
             return layout(line, record)
     missing = " or ".join(role for role in COLUMNS.required if role not in record)
-    raise ValueError(f"no field holds the {missing}. Name it with --columns ROLE=COLUMN")
+    raise InputError(f"no field holds the {missing}. Name it with --columns ROLE=COLUMN")

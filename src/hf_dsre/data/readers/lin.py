@@ -1,13 +1,14 @@
 """The text layout of Lin et al. 2016, HNRE and GIDS: head id, tail id, head, tail, relation, sentence, ###END###."""
 
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
+from ...files.columns import find_header
+from ...files.delimited import split_rows
+from ...files.kinds import first_lines
+from ...files.opening import numbered_lines
 from ...models.mentions import Span
-from ..delimited import split_rows
-from ..files import PARQUET, numbered_lines, starts_with
-from ..records import find_header, json_reader
+from ...runtime.errors import InputError
 from ..rows import Row
 from .layouts import COLUMNS
 
@@ -15,9 +16,7 @@ END = "###END###"
 
 
 def recognises(path: Path) -> bool:
-    if starts_with(path, PARQUET) or json_reader(path):
-        return False
-    lines = [line for _, line in islice(numbered_lines(path), 20) if line.strip()]
+    lines = first_lines(path, 20)
     has_layout = any(END in line for line in lines) or all(_six_fields(line.strip().split("\t")) for line in lines)
     return bool(lines) and has_layout and not find_header(path, COLUMNS)
 
@@ -37,7 +36,7 @@ def read(path: Path) -> Iterator[Row]:
         if len(cells) < 6:
             cells = " ".join(cells).split(maxsplit=5)
         if len(cells) < 6:
-            raise ValueError(
+            raise InputError(
                 f"{path}, line {line}: cannot be parsed. Expected head id, tail id, head, tail, relation and "
                 "sentence, separated by tabs or spaces."
             )

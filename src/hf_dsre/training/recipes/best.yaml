@@ -1,10 +1,11 @@
 # Ours: `fast`'s head on a pretrained transformer with entity markers, and a PCNN companion.
 model: evidence_pooling
 encoder: sentence-transformers/all-MiniLM-L12-v2
-sentence_encoder: bilstm  # which the transformer replaces
+sentence_encoder: transformer
 context: 12
 companion_share: 0.4
 word_size: 128
+gate_smoothness: 1
 dropout: 0.1
 attention_dropout: false
 epochs: 3

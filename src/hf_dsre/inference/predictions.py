@@ -1,0 +1,70 @@
+"""Predictions for every bag of a dataset."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TypedDict
+
+import numpy as np
+import pyarrow as pa
+
+from ..data.bag_table import bag_sizes, located_bags
+from ..data.sources import ColumnNames, Data, read_bags
+from ..models.bags import blocks
+from ..models.mentions import Located
+from ..models.scoring import BLOCK_SENTENCES, Prediction, Scorer, Selection, log_shortened
+from ..runtime.memory import without_cycle_collection
+from ..runtime.processes import map_shared, of_each_process, process_state
+from ..runtime.progress import progress_bar
+from .loading import Model, load_model
+
+_IDENTITY = ["head", "tail", "head_id", "tail_id"]
+
+
+class BagPrediction(TypedDict):
+    head: str
+    tail: str
+    head_id: str
+    tail_id: str
+    relations: Prediction
+
+
+def predict(
+    model: Model,
+    data: Data,
+    split: str | None = None,
+    top_k: int | None = 3,
+    precision: str = "fp32",
+    na_label: str | None = None,
+    columns: ColumnNames | None = None,
+) -> Iterator[BagPrediction]:
+    """For each bag, in order: its names, its ids, and its `relations` in the pipeline's form.
+
+    Args:
+        model: a folder, a Hub id, a loaded model or a pipeline.
+        data: bags with their `na_label` and `columns`, as for `load_bags`.
+        split: by default the test split, or the only one.
+        top_k: how many relations to give, best first and without NA. None gives all, NA too.
+    """
+    selection = Selection.best(top_k)
+    bags = read_bags(data, na_label, columns)
+    table = bags.split(split or ("test" if len(bags.splits) > 1 else next(iter(bags.splits))))
+    return _predictions(Scorer(*load_model(model), precision), table, selection)
+
+
+def _predictions(scorer: Scorer, table: pa.Table, selection: Selection) -> Iterator[BagPrediction]:
+    def predict_share(bags: list[list[Located]], mine: np.ndarray) -> list[Prediction]:
+        return scorer.predict([bags[index] for index in mine], selection)
+
+    identities = (row for batch in table.select(_IDENTITY).to_batches(4096) for row in batch.to_pylist())
+    sentences = int(bag_sizes(table).sum())
+    with progress_bar("Predicting", "sentences", total=sentences) as progress:
+        for bags in blocks(located_bags(table), len, BLOCK_SENTENCES * process_state().num_processes):
+            with without_cycle_collection():
+                costs = np.array([sum(len(sentence.text) for sentence in bag) for bag in bags])
+                predictions = map_shared(partial(predict_share, bags), costs)
+            for relations in predictions:
+                prediction: BagPrediction = next(identities)
+                prediction["relations"] = relations
+                yield prediction
+            progress.update(sum(map(len, bags)))
+    log_shortened(sum(of_each_process(scorer.shortened)), sentences, "Prediction")

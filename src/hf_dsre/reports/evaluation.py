@@ -1,0 +1,91 @@
+"""`evaluate`, and its page of curves, tables and mistakes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..data.bag_table import located_bags
+from ..data.sources import ColumnNames, Data, read_bags
+from ..evaluation.evaluating import Evaluation, evaluate_models
+from ..evaluation.metrics import Ranking
+from ..evaluation.results import METRIC_TITLES, Metrics
+from ..files.opening import PathLike
+from ..files.writing import refuse_overwrite, write_text
+from ..inference.loading import Model
+from ..models.scoring import Evidence, Selection
+from ..runtime.processes import process_state
+from .pages import render
+
+CURVE_POINTS = 400
+MISTAKES = 25
+
+
+@dataclass
+class _Mistake:
+    score: float
+    relation: str
+    labels: list[str]
+    evidence: Evidence
+
+
+@dataclass
+class _Section:
+    """What the page shows of one model."""
+
+    name: str
+    metrics: Metrics
+    curve: list[tuple[float, float]]
+    calibration: list[tuple[float, float]]
+    mistakes: list[_Mistake]
+
+
+def evaluate(
+    model: Model | list[Model] | tuple[Model, ...],
+    data: Data,
+    split: str = "test",
+    report: PathLike | None = None,
+    precision: str = "fp32",
+    overwrite: bool = False,
+    na_label: str | None = None,
+    columns: ColumnNames | None = None,
+) -> Metrics | dict[str, Metrics]:
+    """The metrics of a model on a split, or on a single file. A list of models gives them by name.
+
+    Args:
+        model: a folder, a Hub id, a loaded model or a pipeline.
+        data: bags with their `na_label` and `columns`, as for `load_bags`.
+        report: an HTML file to write, with curves, tables, calibration and the most confident mistakes.
+    """
+    refuse_overwrite([Path(report)] if report else [], overwrite)
+    bags = read_bags(data, na_label, columns)
+    evaluations = evaluate_models(model if isinstance(model, list | tuple) else [model], bags, split, precision)
+    if report and process_state().is_main_process:
+        title = ", ".join(dict.fromkeys([bags.name, evaluations[0].split.name]))
+        sections = [_section(evaluation) for evaluation in evaluations]
+        write_text(Path(report), render("report.html", data=title, models=sections, titles=METRIC_TITLES))
+    if isinstance(model, list | tuple):
+        return {evaluation.name: evaluation.metrics for evaluation in evaluations}
+    return evaluations[0].metrics
+
+
+def _section(evaluation: Evaluation) -> _Section:
+    split, metrics = evaluation.split, evaluation.metrics
+    ranking = Ranking.of(evaluation.scores, split.labels, sum(split.missed.values()))
+    points = np.linspace(0, len(ranking.recall) - 1, min(CURVE_POINTS, len(ranking.recall))).astype(int)
+    curve = list(zip(ranking.recall[points].tolist(), ranking.precision[points].tolist(), strict=True))
+    calibration = [(row["score"], row["precision"]) for row in metrics["reliability"]]
+    return _Section(evaluation.name, metrics, curve, calibration, _mistakes(evaluation))
+
+
+def _mistakes(evaluation: Evaluation) -> list[_Mistake]:
+    split, scores = evaluation.split, evaluation.scores
+    rows, columns = np.nonzero((scores >= evaluation.metrics["threshold"]) & ~split.labels)
+    worst = np.argsort(-scores[rows, columns], kind="stable")[:MISTAKES]
+    mistakes = []
+    for row, column in zip(rows[worst], columns[worst], strict=True):
+        bag, relation = split.table.slice(row, 1), split.relations[column]
+        [prediction] = evaluation.scorer.predict(list(located_bags(bag)), Selection(max_evidence=1))
+        [evidence] = next(ranked["evidence"] for ranked in prediction if ranked["label"] == relation)
+        mistakes.append(_Mistake(float(scores[row, column]), relation, bag["relations"][0].as_py(), evidence))
+    return mistakes

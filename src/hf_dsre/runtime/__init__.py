@@ -1,0 +1,1 @@
+"""What concerns the running process: errors, messages, progress, other processes, signals and memory."""
