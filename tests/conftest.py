@@ -31,7 +31,7 @@ os.environ |= {
 
 import datasets  # noqa: E402
 from guard import sitecustomize as connection_guard  # noqa: E402
-from support import TINY, task_rows, write_encoder, write_jsonl  # noqa: E402
+from support import TINY, task_rows, write_corpus, write_encoder, write_jsonl  # noqa: E402
 
 import hf_dsre  # noqa: E402
 from hf_dsre_cli.main import main  # noqa: E402
@@ -99,6 +99,26 @@ def trained(task, tiny, tmp_path_factory):
         return root / recipe
 
     return folder
+
+
+@pytest.fixture(scope="session")
+def corpus_task(tmp_path_factory):
+    """The folder of `write_corpus`, with its documents aligned into `bags`."""
+    folder = write_corpus(tmp_path_factory.mktemp("corpus"))
+    hf_dsre.align(folder / "documents.jsonl", folder / "kb.tsv", folder / "bags", folder / "names.tsv")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def on_passages(tiny):
+    """The settings that make `reader` small on passages."""
+    return {name: value for name, value in tiny("reader").items() if name != "batch_size"} | {"epochs": 6}
+
+
+@pytest.fixture(scope="session")
+def passage_reader(corpus_task, on_passages):
+    hf_dsre.train("reader", corpus_task / "bags", corpus_task / "model", kb=corpus_task / "kb.tsv", **on_passages)
+    return corpus_task / "model"
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ _LSTM = {"word_size": 16, "lstm_size": 16, "relation_size": 8, "batch_size": 16,
 _LSTM |= {"learning_rate": 0.02, "input_dropout": 0.1}
 _VAE = {**_LSTM, "latent_size": 8}
 _TRANSFORMER = {"encoder": None, "encoder_learning_rate": 3e-3, "batch_size": 16, "epochs": 12, "patience": None}
+_READER = {**_TRANSFORMER, "pair_size": 16, "learning_rate": 0.01, "freeze_token_vectors": False}
 TINY = {
     "rhia-eop": _RHIA,
     "cora": _RHIA,
@@ -34,9 +35,11 @@ TINY = {
     "vae-kb": {**_VAE, "kb_epochs": 5},
     "pare": {**_TRANSFORMER, "learning_rate": 0.01, "max_length": 32, "passage_length": 64},
     "fast": {**_RHIA, "learning_rate": 0.02},
+    "reader": _READER,
+    "reader-large": _READER,
     "best": {**_RHIA, **_TRANSFORMER, "learning_rate": 0.01},
 }
-ONE_OF_EACH_TYPE = ["rhia-eop", "vae-kb", "hnre", "pare", "fast", "best"]
+ONE_OF_EACH_TYPE = ["rhia-eop", "vae-kb", "hnre", "pare", "fast", "best", "reader"]
 
 
 def task_rows(first, count):
@@ -59,6 +62,36 @@ def task_rows(first, count):
 def write_jsonl(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
+
+
+def write_corpus(folder, documents=120):
+    """Documents of three facts, one of them across two sentences, with typed names. The KB lacks a fifth of them."""
+    folder.mkdir(exist_ok=True)
+    companies, people, places = NAMES[:10], NAMES[10:20], NAMES[20:]
+    rng, rows, facts = random.Random(0), [], []
+    for number in range(documents):
+        # A name's number makes it another entity, which the encoder cannot tell from its namesakes.
+        (company, rival), (person, other), (place, home) = (
+            [f"{name} {number}" for name in rng.sample(names, 2)] for names in (companies, people, places)
+        )
+        sentences = [
+            f"{person} founded {company} long ago . {company} and {other} are unrelated .",
+            f"{other} was born near {home} .",
+            f"{rival} and {home} are unrelated words . today based in {place} .",
+        ]
+        rows.append({"id": f"d{number}", "text": " ".join(rng.sample(sentences, 3)).replace(" . ", " .\n\n")})
+        facts += [(company, "founder", person), (other, "born", home), (rival, "place", place)]
+    types = {**dict.fromkeys(companies, "ORG"), **dict.fromkeys(people, "PER"), **dict.fromkeys(places, "LOC")}
+    entities = sorted({entity for fact in facts for entity in fact[::2]})
+    tables = {
+        "names.tsv": [("id", "name", "type"), *((entity, entity, types[entity.split()[0]]) for entity in entities)],
+        "kb.tsv": [("head", "relation", "tail"), *(fact for n, fact in enumerate(facts) if n % 5)],
+        "missing.tsv": [("head", "relation", "tail"), *facts[::5]],
+    }
+    for name, table in tables.items():
+        (folder / name).write_text("".join("\t".join(row) + "\n" for row in table))
+    write_jsonl(folder / "documents.jsonl", rows)
+    return folder
 
 
 def write_encoder(folder, seed=0):

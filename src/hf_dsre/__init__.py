@@ -14,6 +14,7 @@ from .models.encoders import SentenceEncoder, build_encoder
 from .models.errors import InputError
 from .models.modeling_evidence_pooling import EvidencePoolingConfig, EvidencePoolingModel
 from .models.modeling_pare import PareConfig, PareModel
+from .models.modeling_reader import ReaderConfig, ReaderModel
 from .models.modeling_relation import RelationOutput, RelationPreTrainedModel
 from .models.modeling_rhia_eop import RhiaEopConfig, RhiaEopModel
 from .models.modeling_selective_attention import SelectiveAttentionConfig, SelectiveAttentionModel
@@ -53,6 +54,8 @@ __all__ = [
     "ModelSettings",
     "PareConfig",
     "PareModel",
+    "ReaderConfig",
+    "ReaderModel",
     "RelationConfig",
     "RelationExtractionPipeline",
     "RelationOutput",

@@ -17,7 +17,8 @@ _DATA = "a file, a folder of splits, a corpus name or a Hub dataset id"
 _MODEL = "a model folder or a Hub id"
 _DOCUMENTS = "a folder of text files, a text file, JSON Lines, a table or a Hub dataset id"
 _TRIPLES = "a table of head, relation and tail, or N-Triples; several make one KB"
-_NAMES = "a table of entity id and name, with aliases in further rows or columns; without it, the ids are the names"
+_NAMES = "a table of entity id, name and perhaps type, with aliases in further rows; without it, the ids are the names"
+_CONTEXT = "triples, for a model that was trained with --kb"
 _PRECISION: dict[str, Any] = {
     "choices": ("auto", "fp32", "bf16"),
     "help": "default: fp32; auto is bf16 where the hardware has it",
@@ -117,11 +118,13 @@ def _add_data_commands(command: _Commands) -> None:
     _add_output(parser)
     _add_reading(parser)
 
-    parser = command("align", "label documents from a knowledge base, and write bags")
+    parser = command("align", "label documents from a knowledge base, and write bags and passages")
     _add_documents(parser)
     parser.add_argument("--kb", required=True, help=_TRIPLES, **command.kb)
     _add_output(parser)
     parser.add_argument("--relations", nargs="+", action="extend", metavar="NAME", help="keep only these relations")
+    meaning = "relations that hold in both directions"
+    parser.add_argument("--symmetric", nargs="+", action="extend", metavar="RELATION", help=meaning)
     parser.add_argument("--min-count", type=_count, metavar="N", help="keep relations with N pairs in the text (10)")
     parser.add_argument("--na-ratio", type=float, metavar="X", help="NA pairs for each pair with a fact (4)")
     parser.add_argument("--seed", type=int, metavar="N")
@@ -138,7 +141,9 @@ def _add_data_commands(command: _Commands) -> None:
 def _add_training_commands(command: _Commands) -> None:
     parser = command("train", "train a model, and evaluate the best checkpoint", add_help=False)
     parser.add_argument("-h", "--help", action=RecipeHelp, nargs=0, help="show this; after a recipe, only its settings")
-    parser.add_argument("recipe", type=_recipe, help="a built-in name, such as fast, best or rhia-eop, or a YAML file")
+    parser.add_argument(
+        "recipe", type=_recipe, help="a built-in name, such as reader, fast or rhia-eop, or a YAML file"
+    )
     parser.add_argument("--data", required=True, action=Once, help=_DATA)
     _add_output(parser)
     parser.add_argument("--resume", action="store_true", help="go on with the run in the output folder")
@@ -160,6 +165,7 @@ def _add_model_commands(command: _Commands) -> None:
     parser = command("evaluate", "score a model on labelled bags")
     parser.add_argument("model", nargs="+", help=f"{_MODEL}; several are compared")
     parser.add_argument("--data", required=True, action=Once, help=_DATA)
+    parser.add_argument("--kb", help=_CONTEXT, **command.kb)
     parser.add_argument("--split", help="default: test")
     parser.add_argument("--json", dest="as_json", action="store_true")
     parser.add_argument("--report", metavar="FILE.html", help="also write a page of curves, tables and mistakes")
@@ -170,6 +176,7 @@ def _add_model_commands(command: _Commands) -> None:
     parser = command("predict", "write one JSON line of ranked relations for each bag")
     parser.add_argument("model", help=_MODEL)
     parser.add_argument("data", help=_DATA)
+    parser.add_argument("--kb", help=_CONTEXT, **command.kb)
     parser.add_argument("--split", help="default: test, or the only one")
     parser.add_argument("--top-k", type=_top_k, metavar="N", help="default: 3; `all` gives every relation, NA too")
     parser.add_argument("--precision", **_PRECISION)
@@ -178,7 +185,7 @@ def _add_model_commands(command: _Commands) -> None:
     parser = command("extract", "find facts in documents, each with its evidence")
     parser.add_argument("model", help=_MODEL)
     _add_documents(parser)
-    parser.add_argument("--kb", help="says which facts are already known", **command.kb)
+    parser.add_argument("--kb", help="says which facts are known, and what surrounds each pair", **command.kb)
     parser.add_argument("--ner", metavar="ID", help="find mentions with this token-classification model")
     parser.add_argument(
         "--output", nargs="+", action="extend", metavar="FILE", help=".jsonl, .csv, .nt or .html; default: JSON Lines"

@@ -74,15 +74,18 @@ def alignment(report: "AlignmentReport") -> str:
             row["facts"],
             f"{row['coverage']:.0%}",
             row["sentences"],
-            "yes" if row["kept"] else "no",
+            row["passage_facts"],
+            "yes" if row["kept"] else "for reader" if row["kept_in_passages"] else "no",
         ]
         for name, row in report["relations"].items()
     ]
+    header = ["relation", "in the KB", "in a sentence", "coverage", "sentences", "in a passage", "kept"]
     bags = ", ".join(f"{count:,} {name}" for name, count in report["bags"].items())
     return (
-        f"{table(['relation', 'in the KB', 'in the text', 'coverage', 'sentences', 'kept'], rows)}\n\n"
+        f"{table(header, rows)}\n\n"
         f"{report['documents']:,} documents, {report['sentences']:,} sentences, {report['mentions']:,} mentions, "
-        f"{report['pairs']:,} ordered pairs.\nWrote {bags} bags, of which {report['na_bags']:,} are NA."
+        f"{report['pairs']:,} ordered pairs.\nWrote {bags} bags, of which {report['na_bags']:,} are NA, "
+        f"and {report['passages']:,} passages."
     )
 
 

@@ -97,6 +97,8 @@ def test_pairs_get_all_their_relations_and_distinct_sentences_from_all_documents
         "coverage": 0.5,
         "sentences": 3,
         "kept": True,
+        "passage_facts": 1,
+        "kept_in_passages": True,
     }
     assert (align.report["documents"], align.report["sentences"]) == (3, 5)
 
@@ -139,7 +141,7 @@ def test_relations_are_chosen_by_name_or_count_and_na_is_sampled(align, tmp_path
     [
         ([" "], {}, "Reading found no text"),
         (["Nobody is here."], {}, "Matching found no mention"),
-        (["Oslo is here. Norway too."], {}, "no sentence with two"),
+        (["Oslo is here.", "Norway too."], {}, "no sentence with two"),
         (["Oslo and Lima."], {}, "the KB gives none of them a relation"),
         (["Oslo and Norway."], {"min_count": 2}, "Lower --min-count"),
         (["Oslo and Norway."], {"names": [("Q1", "Oslo")]}, "No id in .* is in the KB"),

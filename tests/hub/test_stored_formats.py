@@ -12,18 +12,52 @@ from support import BAG, scores_of
 from transformers import AutoModel, AutoProcessor, pipeline
 
 import hf_dsre
+from hf_dsre.data.sources import read_bags
 from hf_dsre.kb import embeddings
 from hf_dsre.kb.embeddings import KbEmbeddings
+from hf_dsre.models.configuration_relation import CHECKPOINT_FORMAT
 
 STORED = Path(__file__).parents[1] / "stored" / "v1"
 RHIA = Path(__file__).parents[1] / "conformance" / "rhia"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
 
 
-@pytest.mark.parametrize("model_type", [*hf_dsre.MODEL_CLASSES, "evidence_pooling_with_companion"])
+@pytest.mark.parametrize("model_type", sorted(path.parent.name for path in STORED.glob("*/config.json")))
 def test_stored_checkpoints_give_their_scores(model_type):
     prediction = pipeline("relation-extraction", model=str(STORED / model_type))(BAG, top_k=None)
     assert scores_of(prediction) == pytest.approx(EXPECTED[model_type], abs=1e-5)
+
+
+def test_every_model_type_has_a_stored_example():
+    stored = {json.loads(path.read_text())["model_type"] for path in STORED.parent.glob("*/*/config.json")}
+    assert stored == set(hf_dsre.MODEL_CLASSES)
+
+
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in STORED.glob("*/config.json")))
+def test_a_migrated_checkpoint_saves_as_the_current_version_with_the_same_scores(name, tmp_path):
+    pipeline("relation-extraction", model=str(STORED / name)).save_pretrained(tmp_path)
+    assert json.loads((tmp_path / "config.json").read_text())["format_version"] == CHECKPOINT_FORMAT
+    prediction = pipeline("relation-extraction", model=str(tmp_path))(BAG, top_k=None)
+    assert scores_of(prediction) == pytest.approx(EXPECTED[name], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["reader", "evidence_pooling_with_context"])
+def test_version_2_checkpoints_give_their_facts(name):
+    folder = STORED.with_name("v2")
+    expected = json.loads((folder / "expected.json").read_text())
+    facts = hf_dsre.extract(
+        folder / name, expected["documents"], names=folder / "names.tsv", kb=folder / "kb.tsv", threshold=0
+    )
+    scores = {f"{fact['head']}|{fact['relation']}|{fact['tail']}": fact["score"] for fact in facts}
+    assert scores == pytest.approx(expected[name], abs=1e-5)
+
+
+def test_version_2_bags_open_whole_with_their_types_and_passages():
+    folder = STORED.with_name("v2")
+    expected, data = json.loads((folder / "expected.json").read_text()), read_bags(folder / "bags")
+    assert list(hf_dsre.load_bags(folder / "bags")["test"]) == expected["test_bags"] and data.symmetric == ["founder"]
+    assert [passage.text for passage in data.passages.passages[:2]] == expected["documents"]
+    assert data.passages.splits(data.passages.facts[:, ::2]).tolist() == expected["fact_splits"]
 
 
 def test_stored_bags_and_embeddings_open_whole():

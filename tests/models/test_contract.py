@@ -63,7 +63,9 @@ def test_only_our_own_recipes_are_calibrated(recipe, trained):
     plain = logits.softmax(0) if extractor.model.config.model_type == "rhia_eop" else logits.sigmoid()
     scores = scores_of(extractor(BAG, top_k=None))
     is_plain = [scores[name] for name in extractor.model.config.relations] == pytest.approx(plain.tolist(), abs=1e-6)
-    assert is_plain == (recipe not in ("fast", "best"))
+    # A context part's weights are fitted inside the logits.
+    is_calibrated = not is_plain or getattr(extractor.model.config, "fusion", None) is not None
+    assert is_calibrated == (recipe in ("fast", "best", "reader", "reader-large"))
 
 
 def test_trains_under_the_transformers_trainer(recipe, trained, bags, tmp_path):

@@ -7,10 +7,11 @@ from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 
 from hf_dsre import VaeKbConfig
 from hf_dsre.models import kernels
-from hf_dsre.models.bags import Sentences
+from hf_dsre.models.bags import Bags, Sentences
 from hf_dsre.models.configuration_relation import relation_chain
 from hf_dsre.models.encoders import BiLstmEncoder
 from hf_dsre.models.kernels import TRANSFORMER_PADDING, padded_groups
+from hf_dsre.models.modeling_context import evidence_weights
 
 
 @pytest.mark.parametrize("gradients", [kernels._sparse_gradients, kernels._dense_gradients])
@@ -127,3 +128,13 @@ def test_an_entity_can_be_made_of_its_mentions_own_tokens():
     spans = torch.tensor([[[0, 1], [1, 5]], [[1, 3], [0, 1]]])
     sentences = Sentences(torch.arange(10, 18), torch.tensor([5, 3]), spans).with_own_mention_ids(pad_id=1, width=3)
     assert sentences.mention_ids.tolist() == [[[10, 1, 1], [11, 12, 13]], [[16, 17, 1], [15, 1, 1]]]
+
+
+def test_evidence_prefers_close_mentions_among_sentences_that_vote_alike():
+    spans = torch.tensor([[[0, 1], [8, 9]], [[3, 4], [1, 2]], [[3, 4], [1, 2]]])
+    sentences, votes = (
+        Sentences(torch.zeros(27, dtype=int), torch.full((3,), 9), spans),
+        torch.tensor([[1.0], [1], [2]]),
+    )
+    far, close, sure = evidence_weights(votes, sentences, Bags(torch.tensor([3]), 3))[:, 0]
+    assert far < close < sure

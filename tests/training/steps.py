@@ -11,7 +11,7 @@ import torch
 from hf_dsre.data.sources import read_bags
 from hf_dsre.training import run
 from hf_dsre.training.building import describe_saved
-from hf_dsre.training.recipe import load_recipe, read_recipe
+from hf_dsre.training.recipe import load_recipe
 from hf_dsre_cli.main import main
 
 
@@ -22,8 +22,10 @@ def prepared_run(recipe, data, folder=Path("unused"), **settings):
 
 def make_loop(recipe, data, **settings):
     """Without dropout."""
-    no_noise = {name: 0 for name in ("dropout", "input_dropout") if name in read_recipe(recipe).used_alone()}
-    ready = prepared_run(recipe, data, **{"precision": "fp32", **settings, **no_noise})
+    ready = prepared_run(recipe, data, **{"precision": "fp32", **settings})
+    for module in ready.model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
     return ready.loop(ready.model, ready.kept, ready.folder)
 
 
@@ -41,7 +43,7 @@ def results_of(jobs):
         with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), write_through=True)) as output:
             assert main(command) == 0
         printed.append(output.buffer.getvalue().decode())
-    steps = [gradients(make_loop(recipe, jobs["data"], **settings)) for recipe, settings in jobs["steps"]]
+    steps = [gradients(make_loop(recipe, **{"data": jobs["data"], **settings})) for recipe, settings in jobs["steps"]]
     return {"printed": printed, "gradients": steps}
 
 

@@ -94,7 +94,9 @@ def approximately(value):
 
 
 @pytest.mark.parametrize("nodes", [1, 2])
-def test_two_ranks_give_what_one_process_gives(nodes, task, tiny, trained, tmp_path):
+def test_two_ranks_give_what_one_process_gives(
+    nodes, task, tiny, trained, corpus_task, on_passages, passage_reader, tmp_path
+):
     write_jsonl(tmp_path / "documents.jsonl", [{"text": row["text"]} for row in task_rows(100, 120)])
     (tmp_path / "names.tsv").write_text(
         "".join(f"{row[key]['id']}\t{row[key]['name']}\n" for row in task_rows(0, 99) for key in "ht")
@@ -103,7 +105,17 @@ def test_two_ranks_give_what_one_process_gives(nodes, task, tiny, trained, tmp_p
         ["evaluate", trained("hnre"), "--data", task, "--json"],
         ["predict", trained("vae-kb"), task, "--top-k", 1],
         ["extract", trained("rhia-eop"), tmp_path / "documents.jsonl", "--names", tmp_path / "names.tsv"],
+        [
+            "extract",
+            passage_reader,
+            corpus_task / "documents.jsonl",
+            "--kb",
+            corpus_task / "kb.tsv",
+            "--threshold",
+            0.1,
+        ],
     ]
+    passages = {**on_passages, "encoder": str(on_passages["encoder"]), "data": str(corpus_task / "bags")}
     jobs = {
         "data": str(task),
         "commands": [list(map(str, command)) for command in commands],
@@ -111,6 +123,8 @@ def test_two_ranks_give_what_one_process_gives(nodes, task, tiny, trained, tmp_p
             ("rhia-eop", {**TINY["rhia-eop"], "max_batch_tokens": 30}),
             ("vae-baseline", TINY["vae-baseline"]),
             ("fast", {**TINY["fast"], "batch_size": 1}),
+            ("rhia-eop", {**TINY["rhia-eop"], "attention_pooling": False}),
+            ("reader", {**passages, "kb": str(corpus_task / "kb.tsv"), "passage_batch_size": 3}),
         ],
     }
     alone = steps.results_of(jobs)
@@ -135,9 +149,9 @@ def test_two_ranks_give_what_one_process_gives(nodes, task, tiny, trained, tmp_p
                 launcher.terminate()
 
     first, second = (torch.load(tmp_path / f"rank-{rank}.pt", weights_only=True) for rank in (0, 1))
-    assert second["printed"] == [""] * 4
+    assert second["printed"] == [""] * 5
     assert json.loads(first["printed"][0]) == approximately(json.loads(alone["printed"][0]))
-    for shared, single in zip(first["printed"][1:3], alone["printed"][1:], strict=True):
+    for shared, single in zip(first["printed"][1:4], alone["printed"][1:], strict=True):
         lines = [
             sorted(
                 map(json.loads, text.splitlines()), key=lambda line: (line["head"], line["tail"], line.get("relation"))

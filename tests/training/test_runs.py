@@ -61,6 +61,15 @@ def test_a_signal_saves_first_and_resuming_ends_with_the_same_weights(
     assert not (tmp_path / checkpoints.STATE).exists()
 
 
+def test_a_run_on_passages_resumes_to_the_same_weights(corpus_task, on_passages, passage_reader, tmp_path, monkeypatch):
+    settings = {**on_passages, "kb": corpus_task / "kb.tsv"}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        at_step(patch, 133, lambda loop: signal.raise_signal(signal.SIGTERM))
+        hf_dsre.train("reader", corpus_task / "bags", tmp_path, **settings)
+    hf_dsre.train("reader", corpus_task / "bags", tmp_path, resume=True, **settings)
+    same_weights(tmp_path, passage_reader)
+
+
 KILLED_WHILE_SAVING = """
 import os, signal, sys, torch
 from hf_dsre_cli.main import main

@@ -8,7 +8,7 @@ import re
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import BAG, NAMES, TINY, flags, task_rows, write_encoder, write_jsonl
+from support import BAG, NAMES, TINY, flags, task_rows, write_corpus, write_encoder, write_jsonl
 from training import steps
 from transformers import AutoConfig, AutoModel, AutoProcessor, pipeline
 
@@ -18,10 +18,11 @@ from hf_dsre.evaluation.metrics import Ranking
 from hf_dsre.kb.triples import read_triples
 from hf_dsre.training import loop
 from hf_dsre.training.recipe import BUILT_IN, all_definitions, checked, read_recipe
+from hf_dsre.training.settings import FOR_BAGS_ONLY, FOR_PASSAGES_ONLY
 from hf_dsre.training.tables import ABLATIONS
 from hf_dsre_cli.arguments import parse
 
-SHORT_RUN = {"epochs": 3, "batch_size": 8, "patience": None, "precision": "fp32"}
+SHORT_RUN = {"epochs": 3, "batch_size": 12, "patience": None, "validations_per_epoch": 1, "precision": "fp32"}
 # Where the nearest other value would not show in so short a run.
 OTHER_VALUES = {
     "context": 0,
@@ -35,9 +36,11 @@ OTHER_VALUES = {
     "max_support": 1,
     "max_vocabulary": 5,
     "min_steps": 20,
+    "mixed_layers": 1,
     "passage_length": 32,
     "precision": "bf16",
     "train_length": 16,
+    "validations_per_epoch": 2,
     "weight_averaging": 0.1,
     "weight_decay": 0.5,
 }
@@ -48,16 +51,18 @@ def inputs(tmp_path_factory):
     """Data with long sentences, digits and a pair of two relations; and another file for each input."""
     folder = tmp_path_factory.mktemp("inputs")
     rows = [
-        {**row, "text": row["text"] + " and 12 or 34" * 4 + " and" * (n % 3)} for n, row in enumerate(task_rows(0, 16))
+        {**row, "text": row["text"] + " and 12 or 34" * 4 + " and" * (n % 3)} for n, row in enumerate(task_rows(0, 24))
     ]
     write_jsonl(folder / "train.jsonl", [*rows, {**rows[0], "relation": "/people/person/born"}])
-    write_jsonl(folder / "validation.jsonl", task_rows(16, 4))
+    write_jsonl(folder / "validation.jsonl", task_rows(24, 4))
     (folder / "kb.tsv").write_text("".join(f"{row['h']['id']}\tr\t{row['t']['id']}\n" for row in rows[:12]))
     (folder / "other-kb.tsv").write_text("".join(f"{row['h']['id']}\tr\t{row['t']['id']}\n" for row in rows[6:]))
     (folder / "tree.tsv").write_text("/org/company/place\twhere\n/people/person/born\twhere\n")
     for width in (8, 16):
         (folder / f"vectors-{width}").write_text(f"founded{' 0.5' * width}\n")
     write_encoder(folder / "encoder", seed=1)
+    corpus = write_corpus(folder / "corpus", documents=10)
+    hf_dsre.align(corpus / "documents.jsonl", corpus / "kb.tsv", corpus / "bags", corpus / "names.tsv", min_count=1)
     return folder
 
 
@@ -81,13 +86,13 @@ def other_value(name, used, inputs):
 @pytest.fixture
 def observe(inputs, tmp_path, monkeypatch):
     """All that a run does: each layer's calls, each save, the saved weights, and its trackers."""
-    events, data = [], read_bags(inputs)
+    events = []
 
     def save_model(model, processor, folder):
         weights = b"".join(weight.detach().numpy().tobytes() for weight in model.parameters())
-        events.append((hashlib.sha256(weights).hexdigest(), model.config.calibration))
+        events.append((hashlib.sha256(weights).hexdigest(), model.config.calibration, vars(model.config).get("fusion")))
 
-    def run(recipe, settings):
+    def run(recipe, data, settings):
         events.clear()
         ready = steps.prepared_run(recipe, data, tmp_path, **settings)
         count_calls = torch.nn.modules.module.register_module_forward_pre_hook(lambda *_: events.append("call"))
@@ -102,22 +107,26 @@ def observe(inputs, tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("recipe", BUILT_IN)
-def test_every_accepted_setting_changes_the_run(recipe, tiny, trained, inputs, observe):
-    file = read_recipe(recipe)
+@pytest.mark.parametrize(("recipe", "form"), [*((recipe, "bags") for recipe in BUILT_IN), ("reader", "passages")])
+def test_every_accepted_setting_changes_the_run(recipe, form, tiny, trained, inputs, observe):
+    file, data = read_recipe(recipe), read_bags(inputs if form == "bags" else inputs / "corpus" / "bags")
+    refused = FOR_PASSAGES_ONLY if form == "bags" else FOR_BAGS_ONLY
+    kb = {"kb": inputs / "kb.tsv"} if recipe == "vae-kb" else {}
 
     def accepted(settings):
         """Those that keep their use, since one setting may switch another's part off."""
-        used = file.resolve(checked(settings)).settings()
-        return {name: value for name, value in {"kb": inputs / "kb.tsv", **settings}.items() if name in used}
+        settings |= {"kb": inputs / "kb.tsv"} if settings.get("require_prior") else {}
+        used = file.resolve(checked(settings)).settings().keys() - refused
+        return {name: value for name, value in settings.items() if name in used}
 
-    base = accepted({**tiny(recipe), **SHORT_RUN, "kb": inputs / "kb.tsv"})
-    used, unchanged = file.resolve(checked(base)).settings(), observe(recipe, base)
-    assert observe(recipe, base) == unchanged and len(used) > 25
+    base = accepted({**tiny(recipe), **SHORT_RUN, **kb})
+    used, unchanged = file.resolve(checked(base)).settings(), observe(recipe, data, base)
+    assert observe(recipe, data, base) == unchanged and len(used) > 25
     idle = []
-    for name in used:
+    for name in used.keys() - refused:
         value = trained(recipe) if name == "init_from" else other_value(name, used, inputs)
-        if observe(recipe, accepted({**base, name: value})) == unchanged:
+        value = inputs / "corpus" / "kb.tsv" if (name, form) == ("kb", "passages") else value
+        if observe(recipe, data, accepted({**base, name: value})) == unchanged:
             idle.append(name)
     assert not idle
 
@@ -140,6 +149,21 @@ def test_every_parameter_gets_a_gradient_in_every_ablation(recipe, changes, task
     # A softmax ignores the keys' bias, and so small a vocabulary may leave a cluster of rare words unused.
     idle = [name for name, gradient in gradients.items() if not gradient.any()]
     assert not [name for name in idle if not re.search(r"key\.bias|softmax\.tail", name)]
+
+
+def test_every_parameter_gets_a_gradient_on_passages_with_types_and_a_kb(corpus_task, on_passages, tmp_path):
+    facts = [line.split("\t") for line in (corpus_task / "kb.tsv").read_text().splitlines()[1:]]
+    (tmp_path / "hub.tsv").write_text("".join(f"{entity}\tin\tworld\n" for fact in facts for entity in fact[::2]))
+    kb = [corpus_task / "kb.tsv", tmp_path / "hub.tsv"]
+    gradients = steps.gradients(steps.make_loop("reader", corpus_task / "bags", kb=kb, **on_passages))
+    idle = [name for name, gradient in gradients.items() if not gradient.any() and "key.bias" not in name]
+    assert idle == ["support"]  # a window is never more than one
+
+
+def test_a_setting_for_the_other_form_of_data_is_refused(task, corpus_task, cli, tmp_path):
+    command = ["train", "reader", "--output-dir", tmp_path, "--data"]
+    assert "as passages, where na_share" in cli(*command, corpus_task / "bags", "--na-share", 1, fails=True)
+    assert "of sentences, where passage_batch_size" in cli(*command, task, "--passage-batch-size", 1, fails=True)
 
 
 def test_a_config_holds_only_its_own_encoders_settings(trained):

@@ -2,19 +2,19 @@
 
 import logging
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from ..runtime.errors import InputError
-from .bag_table import is_na, relation_counts, unordered_pairs
+from .bag_table import HELD_OUT_SHARE, SPLITS, is_na, relation_counts, unordered_pairs
+from .passages import AlignedPassages, read_passages
 
 logger = logging.getLogger(__name__)
-
-SPLITS = ("train", "validation", "test")
-HELD_OUT_SHARE = 0.1
 
 
 @dataclass
@@ -37,6 +37,13 @@ class BagData:
     undivided: bool = False  # a single file, which is in `splits` as "train"
     aligned: bool = False  # made by `align`, so NA means only "not in the KB"
     unmapped_are_na: bool = False
+    symmetric: list[str] = field(default_factory=list)
+    passage_file: Path | None = None
+
+    @cached_property
+    def passages(self) -> AlignedPassages | None:
+        """The same documents whole, if `align` kept them."""
+        return read_passages(self.passage_file) if self.passage_file else None
 
     def split(self, name: str) -> pa.Table:
         if self.undivided:
@@ -63,7 +70,7 @@ class BagData:
 
         The cut is by unordered pair, keeps the share of NA, and does not depend on any training seed.
         """
-        if "validation" in self.splits:
+        if "validation" in self.splits or not len(self.split("train")):
             return self
         train, wanted = self.split("train"), ("validation", "test") if self.undivided else ("validation",)
         pairs = unordered_pairs(train)

@@ -11,6 +11,9 @@ import pyarrow.compute as pc
 
 from ..models.mentions import Located, Span
 
+SPLITS = ("train", "validation", "test")
+HELD_OUT_SHARE = 0.1
+
 SENTENCE = pa.struct([("text", pa.string()), ("head", pa.list_(pa.int32())), ("tail", pa.list_(pa.int32()))])
 SCHEMA = pa.schema(
     [
@@ -19,6 +22,11 @@ SCHEMA = pa.schema(
         ("sentences", pa.list_(SENTENCE)),
     ]
 )
+TYPED_SCHEMA = pa.schema([*SCHEMA, ("head_type", pa.string()), ("tail_type", pa.string())])
+
+
+def has_types(table: pa.Table | pa.RecordBatch) -> bool:
+    return "head_type" in table.column_names
 
 
 def sentence_column(bags: Sequence[Sequence[tuple[str, Span, Span]]]) -> pa.Array:

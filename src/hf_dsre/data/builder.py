@@ -7,8 +7,7 @@ import datasets
 import pyarrow as pa
 
 from .bag_data import BagData
-from .bag_table import SCHEMA
-from .sources import ALIGNED, READER_VERSION, ColumnNames, Data, read_bags
+from .sources import READER_VERSION, ColumnNames, Data, describe_aligned, read_bags
 
 
 class BagBuilder(datasets.ArrowBasedBuilder):
@@ -27,8 +26,8 @@ class BagBuilder(datasets.ArrowBasedBuilder):
         super().__init__(config_name=hashlib.sha256(repr(key).encode()).hexdigest()[:32])
 
     def _info(self) -> datasets.DatasetInfo:
-        features = datasets.Features.from_arrow_schema(SCHEMA)
-        return datasets.DatasetInfo(ALIGNED if self.bags.aligned else "", features=features)
+        features = datasets.Features.from_arrow_schema(next(iter(self.bags.splits.values())).schema.remove_metadata())
+        return datasets.DatasetInfo(describe_aligned(self.bags) if self.bags.aligned else "", features=features)
 
     def _split_generators(self, dl_manager: datasets.DownloadManager) -> list[datasets.SplitGenerator]:
         names = [name for name, table in self.bags.splits.items() if len(table)]

@@ -13,7 +13,7 @@ from ..runtime.errors import InputError
 from ..runtime.memory import without_cycle_collection
 from ..runtime.progress import progress_bar
 from .bag_data import BagData, RowCounts
-from .bag_table import SCHEMA, sentence_column
+from .bag_table import SCHEMA, TYPED_SCHEMA, sentence_column
 from .labels import na_spellings
 from .readers import read_rows
 from .rows import Row
@@ -22,6 +22,8 @@ from .rows import Row
 class _Bag(NamedTuple):
     head: str
     tail: str
+    head_type: str
+    tail_type: str
     # Dicts serve as ordered sets.
     relations: dict[str, None]
     sentences: dict[tuple[str, Span, Span], None]
@@ -44,7 +46,7 @@ class _Split:
                 raise InputError(f"{source}, line {row.line}: {error}.") from None
 
     def _add(self, row: Row) -> None:
-        _, text, head, tail, relations, head_id, tail_id, head_span, tail_span = row
+        _, text, head, tail, relations, head_id, tail_id, head_span, tail_span, head_type, tail_type = row
         if not (text and (head or head_span is not None) and (tail or tail_span is not None)):
             raise UnusableSentence("the text or a name is missing")
         if (head_id or head) == (tail_id or tail) != "":
@@ -53,7 +55,7 @@ class _Split:
         head, tail = head or text[slice(*head_span)], tail or text[slice(*tail_span)]
         pair = head_id or head, tail_id or tail
         if (bag := self.bags.get(pair)) is None:
-            bag = self.bags[pair] = _Bag(head, tail, {}, {})
+            bag = self.bags[pair] = _Bag(head, tail, head_type, tail_type, {}, {})
         if relations is None:
             self.counts.unlabelled += 1
         for relation in relations or ():
@@ -65,7 +67,7 @@ class _Split:
         if len(bag.sentences) > MAX_BAG_SENTENCES:
             raise InputError(f"{head!r} and {tail!r} have more than the limit of {MAX_BAG_SENTENCES:,} sentences")
 
-    def table(self, not_facts: set[str]) -> pa.Table:
+    def table(self, not_facts: set[str], typed: bool) -> pa.Table:
         bags = self.bags.values()
         columns = [
             [bag.head for bag in bags],
@@ -75,7 +77,9 @@ class _Split:
             [[name for name in bag.relations if name not in not_facts] for bag in bags],
             sentence_column([list(bag.sentences) for bag in bags]),
         ]
-        return pa.table(columns, schema=SCHEMA)
+        if typed:
+            columns += [[bag.head_type or None for bag in bags], [bag.tail_type or None for bag in bags]]
+        return pa.table(columns, schema=TYPED_SCHEMA if typed else SCHEMA)
 
 
 def group_into_bags(
@@ -102,7 +106,8 @@ def group_into_bags(
             for split in splits.values():
                 split.counts.unmapped = {label: n for label, n in split.label_rows.items() if label not in known}
             not_facts += [label for label in labels if unmapped_are_na and label not in known]
-        tables = {name: split.table(set(not_facts)) for name, split in splits.items()}
+        typed = any(bag.head_type or bag.tail_type for split in splits.values() for bag in split.bags.values())
+        tables = {name: split.table(set(not_facts), typed) for name, split in splits.items()}
 
     if na_label is None and any(_has_empty_label_list(split) for split in splits.values()):
         na_label = "NA"  # bags written with `"relations": []`

@@ -1,8 +1,10 @@
 """Prepared bags on disk: a Parquet file for each split, which also holds what is known about the dataset."""
 
 import json
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +15,13 @@ from huggingface_hub import DatasetCard, DatasetCardData
 from ..files.kinds import Kind, kind_of
 from ..files.writing import refuse_overwrite, staged_folder
 from ..runtime.errors import InputError, check_format_version
-from .bag_data import SPLITS, BagData, RowCounts
-from .bag_table import SCHEMA
+from .bag_data import BagData, RowCounts
+from .bag_table import SCHEMA, SPLITS, TYPED_SCHEMA, has_types
+from .passages import PASSAGES_FILE
 
-BAGS_FORMAT = 1
+BAGS_FORMAT = 2
 _KEY = b"hf_dsre"
-_SHARED_FIELDS = ("relations", "na_label", "undivided", "aligned", "unmapped_are_na")
+_SHARED_FIELDS = ("relations", "na_label", "undivided", "aligned", "unmapped_are_na", "symmetric")
 
 _CARD = """---
 {metadata}
@@ -33,8 +36,11 @@ from reading the sentences, so some are wrong and many are missing.
 | Split | Bags |
 |---|---|
 {rows}
-
+{passages}
 Read it with `datasets.load_dataset` or `hf_dsre.load_bags`. Format version {version}.
+"""
+_PASSAGES = """
+The configuration `passages` has the documents that hold a fact, whole, with their mentions and facts.
 """
 
 
@@ -49,7 +55,11 @@ def _description(path: Path) -> dict[str, Any] | None:
         return None
     description = json.loads(metadata[_KEY])
     check_format_version(description["format_version"], BAGS_FORMAT, str(path))
-    return description
+    return {"symmetric": [], **description}  # which version 1 did not have
+
+
+def _in_schema(table: pa.Table) -> pa.Table:
+    return table.cast(TYPED_SCHEMA if has_types(table) else SCHEMA)
 
 
 def read_prepared(files: Mapping[str, Sequence[Path]]) -> BagData | None:
@@ -58,7 +68,7 @@ def read_prepared(files: Mapping[str, Sequence[Path]]) -> BagData | None:
     found = [description for description in descriptions if description]
     if len(found) < len(files) or any(other["relations"] != found[0]["relations"] for other in found):
         return None
-    tables = {name: pq.ParquetFile(paths[0]).read().cast(SCHEMA) for name, paths in files.items()}
+    tables = {name: _in_schema(pq.ParquetFile(paths[0]).read()) for name, paths in files.items()}
     counts = {name: RowCounts(**description["counts"]) for name, description in zip(files, found, strict=True)}
     data = BagData(tables, counts=counts, **{name: found[0][name] for name in _SHARED_FIELDS})
     data.undivided = data.undivided and list(files) == ["train"]
@@ -66,7 +76,9 @@ def read_prepared(files: Mapping[str, Sequence[Path]]) -> BagData | None:
 
 
 def refuse_prepared_overwrite(folder: Path, overwrite: bool) -> None:
-    refuse_overwrite([folder / "README.md", *(folder / f"{name}.parquet" for name in SPLITS)], overwrite)
+    refuse_overwrite(
+        [folder / "README.md", folder / PASSAGES_FILE, *(folder / f"{name}.parquet" for name in SPLITS)], overwrite
+    )
 
 
 def write_prepared(data: BagData, folder: Path, batches: Mapping[str, Iterable[pa.RecordBatch]] | None = None) -> None:
@@ -78,22 +90,31 @@ def write_prepared(data: BagData, folder: Path, batches: Mapping[str, Iterable[p
         for name, split in batches.items():
             description = {field: getattr(data, field) for field in _SHARED_FIELDS}
             description |= {"format_version": BAGS_FORMAT, "counts": asdict(data.counts.get(name, RowCounts()))}
-            schema = SCHEMA.with_metadata({_KEY: json.dumps(description)})
+            remaining = iter(split)
+            first = next(remaining, pa.RecordBatch.from_pylist([], SCHEMA))
+            schema = (TYPED_SCHEMA if has_types(first) else SCHEMA).with_metadata({_KEY: json.dumps(description)})
             with pq.ParquetWriter(staging / f"{name}.parquet", schema, compression="zstd") as writer:
-                for batch in split:
+                for batch in chain([first], remaining):
                     writer.write_batch(batch.cast(schema))
                     sizes[name] += len(batch)
-        (staging / "README.md").write_text(_card(sizes), encoding="utf-8")
-        for name in SPLITS:
-            (folder / f"{name}.parquet").unlink(missing_ok=True)
+        if data.passage_file:
+            shutil.copyfile(data.passage_file, staging / PASSAGES_FILE)
+        (staging / "README.md").write_text(_card(sizes, bool(data.passage_file)), encoding="utf-8")
+        for name in (*(f"{split}.parquet" for split in SPLITS), PASSAGES_FILE):
+            (folder / name).unlink(missing_ok=True)
 
 
-def _card(sizes: dict[str, int]) -> str:
+def _card(sizes: dict[str, int], has_passages: bool) -> str:
     files = [{"split": name, "path": f"{name}.parquet"} for name, size in sizes.items() if size]
+    passages = [{"config_name": "passages", "data_files": PASSAGES_FILE}] if has_passages else []
     metadata = DatasetCardData(
         task_categories=["text-classification"],
         tags=["relation-extraction", "distant-supervision", "hf-dsre"],
-        configs=[{"config_name": "default", "data_files": files}],
+        configs=[{"config_name": "default", "data_files": files}, *passages],
     )
     rows = "\n".join(f"| {name} | {size:,} |" for name, size in sizes.items())
-    return str(DatasetCard(_CARD.format(metadata=metadata.to_yaml(), rows=rows, version=BAGS_FORMAT)))
+    return str(
+        DatasetCard(
+            _CARD.format(metadata=metadata.to_yaml(), rows=rows, passages=_PASSAGES * has_passages, version=BAGS_FORMAT)
+        )
+    )

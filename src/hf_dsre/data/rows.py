@@ -13,3 +13,5 @@ class Row(NamedTuple):
     tail_id: str = ""
     head_span: object = None  # [start, end] in characters, if the file gives it
     tail_span: object = None
+    head_type: str = ""
+    tail_type: str = ""

@@ -15,10 +15,12 @@ from ..files.locations import cache_dir, dataset_path, is_local
 from ..files.opening import PathLike, checksum
 from ..files.tables import Table
 from ..runtime.errors import InputError
-from .bag_data import SPLITS, BagData
+from .bag_data import BagData
+from .bag_table import SPLITS
 from .corpora import CORPORA, corpus_name, fetch_corpus
 from .grouping import group_into_bags
 from .labels import LABEL_MAP_ENDINGS, read_label_map
+from .passages import PASSAGES_FILE
 from .prepared import read_prepared, refuse_prepared_overwrite, write_prepared
 
 logger = logging.getLogger(__name__)
@@ -27,10 +29,10 @@ Data = PathLike | Table | Mapping[str, Table] | BagData
 ColumnNames = Mapping[str, str]  # by role
 
 # How a `Dataset` from `load_bags` says that `align` made it. Its description survives `filter`, `map` and saving.
-ALIGNED = "Bags that hf_dsre aligned with a knowledge base. NA means only that the knowledge base has no fact."
+_ALIGNED = "Bags that hf_dsre aligned with a knowledge base. Their symmetric relations: "
 
 # Raise this whenever a reader's output changes, so that no cache outlives it.
-READER_VERSION = 1
+READER_VERSION = 2
 _MIN_CACHED_BYTES = 1 << 20
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -55,7 +57,7 @@ def read_bags(data: Data, na_label: str | None = None, columns: ColumnNames | No
     else:
         bags = _read_memory(data, na_label, columns)
     bags.log_findings()
-    if not any(len(table) for table in bags.splits.values()):
+    if not (bags.passage_file or any(len(table) for table in bags.splits.values())):
         raise InputError(f"{bags.name} has no usable rows.")
     return bags
 
@@ -74,11 +76,17 @@ def prepare(
     return bags
 
 
+def describe_aligned(bags: BagData) -> str:
+    return _ALIGNED + json.dumps(bags.symmetric)
+
+
 def _read_named(name: str, na_label: str | None, columns: ColumnNames | None) -> BagData:
     corpus = CORPORA[name] if corpus_name(name) else None
     path = fetch_corpus(name) if corpus else dataset_path(name, f", a corpus ({', '.join(CORPORA)})")
     files, label_map = _folder_files(path) if path.is_dir() else ({"train": [path]}, None)
     read = [file for paths in files.values() for file in paths] + ([label_map] if label_map else [])
+    passage_file = path / PASSAGES_FILE if (path / PASSAGES_FILE).is_file() else None
+    read += [passage_file] if passage_file else []
     sums = [checksum(file) for file in read]
     digest = sums[0] if len(sums) == 1 else _digest([{split: len(paths) for split, paths in files.items()}, sums])
 
@@ -94,6 +102,7 @@ def _read_named(name: str, na_label: str | None, columns: ColumnNames | None) ->
     # A path's folders say nothing about the data, and must not end up in a model card.
     bags.name, bags.checksum = path.resolve().name if is_local(name) else name, digest
     bags.undivided |= path.is_file()
+    bags.passage_file = passage_file if bags.aligned else None
     return bags
 
 
@@ -144,7 +153,8 @@ def _read_memory(data: Table | Mapping[str, Table], na_label: str | None, column
     bags = group_into_bags(sources, None, na_label, columns)
     bags.undivided = not isinstance(data, Mapping)
     descriptions = [getattr(getattr(table, "info", None), "description", "") for [table] in sources.values()]
-    bags.aligned = any(ALIGNED in description for description in descriptions)
+    if description := next((text for text in descriptions if text.startswith(_ALIGNED)), None):
+        bags.aligned, bags.symmetric = True, json.loads(description.splitlines()[0].removeprefix(_ALIGNED))
     sink = pa.BufferOutputStream()
     for table in bags.splits.values():
         with pa.ipc.new_stream(sink, table.schema) as writer:

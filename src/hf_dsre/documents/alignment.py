@@ -8,8 +8,9 @@ from typing import TypedDict
 import numpy as np
 import pyarrow as pa
 
-from ..data.bag_data import HELD_OUT_SHARE, SPLITS, BagData, RowCounts
-from ..data.bag_table import SCHEMA, sentence_column
+from ..data.bag_data import BagData, RowCounts
+from ..data.bag_table import SCHEMA, SPLITS, TYPED_SCHEMA, sentence_column
+from ..data.passages import PASSAGES_FILE, SPLIT_OF_TURN, TURNS, entity_keys, write_passages
 from ..data.prepared import refuse_prepared_overwrite, write_prepared
 from ..files.opening import PathLike
 from ..kb.triples import Kb, Triples, kb_paths, read_triples
@@ -17,7 +18,8 @@ from ..models.bags import blocks
 from ..runtime.errors import InputError, suggestion
 from ..runtime.memory import without_cycle_collection
 from ..runtime.progress import progress_bar
-from .pairs import PairStore, find_pairs
+from .pairs import PairStore, scan_documents
+from .passage_labels import PassageLabels
 from .reading import Documents
 
 logger = logging.getLogger(__name__)
@@ -27,21 +29,23 @@ MAX_ALIGNED_BAG = 5000
 MAX_HELD_OUT_NA = 50_000
 
 # Both directions of a pair share a split. Pairs with facts and those without are each cut in the same shares.
+# Those with a fact in a sentence come first, so that their shares are exact too.
+_RELATED = f"""
+CREATE TABLE related AS
+WITH unordered AS (
+         SELECT least(head, tail) AS low, greatest(head, tail) AS high, min(across) AS across,
+                min(hash(least(h.id, t.id), greatest(h.id, t.id), $seed)) AS place
+         FROM (SELECT head, tail, false AS across FROM facts UNION ALL SELECT head, tail, true FROM passage_facts)
+         JOIN ids h ON h.entity = head JOIN ids t ON t.entity = tail GROUP BY low, high)
+SELECT low, high, (row_number() OVER (ORDER BY across, place) - 1) % {TURNS} AS turn FROM unordered
+"""
 _LABELLED = f"""
 CREATE TABLE labelled AS
-WITH marked AS (
-         SELECT head, tail, sentences, facts.head IS NOT NULL AS is_fact,
-                least(head, tail) AS low, greatest(head, tail) AS high,
-                hash(least(h.id, t.id), greatest(h.id, t.id), $seed) AS place, hash(h.id, $seed, t.id) AS draw
-         FROM pairs LEFT JOIN (SELECT DISTINCT head, tail FROM facts) facts USING (head, tail)
-         JOIN ids h ON h.entity = head JOIN ids t ON t.entity = tail),
-     related AS (
-         SELECT low, high, (row_number() OVER (ORDER BY min(place)) - 1) % {round(1 / HELD_OUT_SHARE)} AS turn
-         FROM marked WHERE is_fact GROUP BY low, high)
-SELECT head, tail, sentences, is_fact, draw,
-       CASE coalesce(turn, place % {round(1 / HELD_OUT_SHARE)})
-           WHEN 1 THEN 'validation' WHEN 5 THEN 'test' ELSE 'train' END AS split
-FROM marked LEFT JOIN related USING (low, high)
+SELECT head, tail, sentences, facts.head IS NOT NULL AS is_fact, hash(h.id, $seed, t.id) AS draw,
+       $splits[coalesce(turn, (h.key + t.key) % {TURNS}) + 1] AS split
+FROM pairs LEFT JOIN (SELECT DISTINCT head, tail FROM facts) facts USING (head, tail)
+JOIN ids h ON h.entity = head JOIN ids t ON t.entity = tail
+LEFT JOIN related ON low = least(head, tail) AND high = greatest(head, tail)
 """
 
 
@@ -53,6 +57,8 @@ class Coverage(TypedDict):
     coverage: float
     sentences: int
     kept: bool
+    passage_facts: int  # with both entities in a passage, in one sentence or not
+    kept_in_passages: bool
 
 
 class AlignmentReport(TypedDict):
@@ -64,6 +70,7 @@ class AlignmentReport(TypedDict):
     pairs: int
     bags: dict[str, int]
     na_bags: int
+    passages: int
     relations: dict[str, Coverage]
 
 
@@ -78,8 +85,9 @@ def align(
     seed: int = 0,
     columns: Mapping[str, str] | None = None,
     overwrite: bool = False,
+    symmetric: Sequence[str] = (),
 ) -> AlignmentReport:
-    """Write prepared bags for the pairs in the documents. Returns counts, and the coverage of each relation.
+    """Write the documents as prepared bags and passages. Returns counts, and the coverage of each relation.
 
     Args:
         documents: a folder, a file, a Hub dataset id, a Dataset, a DataFrame, or a list of strings or dicts.
@@ -87,22 +95,35 @@ def align(
         names: a table of entity ids and names. Without it, the ids are the names.
         relations: keep only these. Otherwise, keep those with at least `min_count` pairs in the text.
         na_ratio: NA pairs in train for each pair with a fact. Validation and test keep the text's own share.
+        symmetric: relations that hold in both directions, although the KB may state only one.
     """
     refuse_prepared_overwrite(Path(output_dir), overwrite)
     if not 0 <= na_ratio < 1e9:
         raise InputError(f"na_ratio is a number, 0 or more, not {na_ratio}.")
     with without_cycle_collection():
         triples = read_triples(kb)
-        if unknown := next((name for name in relations or () if name not in triples.relations), None):
+        if unknown := next((name for name in [*(relations or ()), *symmetric] if name not in triples.relations), None):
             raise InputError(f"The KB has no relation {unknown!r}.{suggestion(unknown, triples.relations)}")
-        with find_pairs(documents, triples, names, columns=columns, inputs=kb_paths(kb)) as store:
-            if problem := store.why_empty():
+        triples = triples.with_symmetric(symmetric)
+        with scan_documents(documents, triples, names, columns=columns, inputs=kb_paths(kb)) as store:
+            store.group_pairs()
+            labels = PassageLabels(store)
+            if not len(labels.facts) and (problem := store.why_empty("sentence")):
                 raise InputError(f"Nothing to align. {problem}")
-            coverage = _choose_relations(store, triples, relations, min_count)
+            coverage = _choose_relations(store, triples, labels, relations, min_count)
+            in_bags = sorted(name for name, row in coverage.items() if row["kept"])
+            in_passages = sorted(name for name, row in coverage.items() if row["kept_in_passages"])
+            store.add_kb_types({*in_bags, *in_passages})
             counts, na_bags = _sample(store, na_ratio, seed)
-            kept = sorted(name for name, row in coverage.items() if row["kept"])
-            rows = {split: RowCounts(rows=sentences) for split, (bags, sentences) in counts.items() if bags}
-            data = BagData({}, [NA, *kept], NA, rows, aligned=True)
+
+            rows = {
+                split: RowCounts(rows=sentences)
+                for split, (bags, sentences) in counts.items()
+                if bags or split == "train"
+            }
+            data = BagData({}, [NA, *in_bags], NA, rows, aligned=True, symmetric=sorted(set(symmetric)))
+            passages = write_passages(store.folder / PASSAGES_FILE, labels.tables(), [NA, *in_passages], seed)
+            data.passage_file = store.folder / PASSAGES_FILE if passages else None
             write_prepared(data, Path(output_dir), {split: _batches(store, triples, split) for split in rows})
             return {
                 "documents": store.counts["documents"],
@@ -113,44 +134,67 @@ def align(
                 "pairs": store.counts["pairs"],
                 "bags": {split: count for split, (count, _) in counts.items()},
                 "na_bags": na_bags,
+                "passages": passages,
                 "relations": coverage,
             }
 
 
 def _choose_relations(
-    store: PairStore, triples: Triples, chosen: Sequence[str] | None, min_count: int
+    store: PairStore, triples: Triples, labels: PassageLabels, chosen: Sequence[str] | None, min_count: int
 ) -> dict[str, Coverage]:
-    """Make the table `facts`: the KB's triples that are in the text, for the relations that are kept."""
+    """Make the tables `facts` and `passage_facts`: the KB's triples in the text, for the relations that are kept."""
+
+    def is_kept(name: str, facts: int) -> bool:
+        return name != NA and facts > 0 and (name in chosen if chosen else facts >= min_count)
+
     found = "FROM kb JOIN pairs USING (head, tail)"
     counted = store.database.execute(f"SELECT relation, count(*), sum(sentences) {found} GROUP BY ALL").fetchall()
     in_text = {relation: (facts, sentences) for relation, facts, sentences in counted}
     in_kb = np.bincount(triples.rows[:, 1]).tolist()
+    in_passages = np.bincount(labels.facts[:, 1], minlength=len(in_kb)).tolist()
     coverage: dict[str, Coverage] = {}
     for name, index in triples.relations.items():
         facts, sentences = in_text.get(index, (0, 0))
-        kept = name != NA and facts > 0 and (name in chosen if chosen else facts >= min_count)
-        share = facts / in_kb[index]
-        coverage[name] = Coverage(kb_facts=in_kb[index], facts=facts, coverage=share, sentences=sentences, kept=kept)
-    coverage = dict(sorted(coverage.items(), key=lambda item: (-item[1]["facts"], item[0])))
+        coverage[name] = {
+            "kb_facts": in_kb[index],
+            "facts": facts,
+            "coverage": facts / in_kb[index],
+            "sentences": sentences,
+            "kept": is_kept(name, facts),
+            "passage_facts": in_passages[index],
+            "kept_in_passages": is_kept(name, in_passages[index]),
+        }
+    coverage = dict(sorted(coverage.items(), key=lambda item: (-item[1]["facts"], -item[1]["passage_facts"], item[0])))
+    if not any(row["kept"] or row["kept_in_passages"] for row in coverage.values()):
+        raise InputError(f"Nothing to align. {_why_none_is_kept(store, coverage, chosen, min_count)}")
 
-    if not (indices := [triples.relations[name] for name, row in coverage.items() if row["kept"]]):
-        name, most = next((name, row["facts"]) for name, row in coverage.items())
-        if chosen or not most:
-            problem = f"the KB gives none of them {'a chosen' if chosen else 'a'} relation."
-        else:
-            problem = f"the commonest relation, {name!r}, has {most} of them. Lower --min-count from {min_count}."
-        raise InputError(
-            f"Nothing to align. Labelling found {store.counts['pairs']:,} pairs in the text, but {problem}"
-        )
+    indices = [-1, *(triples.relations[name] for name, row in coverage.items() if row["kept"])]
     store.database.execute(f"CREATE TABLE facts AS SELECT head, relation, tail {found} WHERE relation IN ?", [indices])
+    labels.keep([triples.relations[name] for name, row in coverage.items() if row["kept_in_passages"]])
     return coverage
+
+
+def _why_none_is_kept(
+    store: PairStore, coverage: dict[str, Coverage], chosen: Sequence[str] | None, min_count: int
+) -> str:
+    most, name = max((max(row["facts"], row["passage_facts"]), name) for name, row in coverage.items())
+    if most and not chosen:
+        return f"The commonest relation, {name!r}, has {most} pairs in the text. Lower --min-count from {min_count}."
+    return (
+        f"Labelling found {store.counts['pairs']:,} pairs in the text, but the KB gives none of them "
+        f"{'a chosen' if chosen else 'a'} relation."
+    )
 
 
 def _sample(store: PairStore, na_ratio: float, seed: int) -> tuple[dict[str, tuple[int, int]], int]:
     """Make a table of pairs for each split. Returns each one's bags and sentences, and the number of NA bags."""
     database = store.database
-    database.from_arrow(pa.table({"entity": np.arange(len(store.ids), dtype=np.int32), "id": store.ids})).create("ids")
-    database.execute(_LABELLED, {"seed": seed})
+    entities = np.arange(len(store.ids), dtype=np.int32)
+    database.from_arrow(pa.table({"entity": entities, "id": store.ids, "key": entity_keys(store.ids, seed)})).create(
+        "ids"
+    )
+    database.execute(_RELATED, {"seed": seed})
+    database.execute(_LABELLED, {"seed": seed, "splits": [SPLITS[place] for place in SPLIT_OF_TURN]})
     counts, na_bags = {}, 0
     for split in SPLITS:
         pairs = f"FROM labelled WHERE split = '{split}'"
@@ -169,7 +213,7 @@ def _batches(store: PairStore, triples: Triples, split: str) -> Iterator[pa.Reco
     query = f"SELECT list(relation) FILTER (relation IS NOT NULL) FROM {split}_pairs LEFT JOIN facts USING (head, tail)"
     label_batches = store.stream(f"{query} GROUP BY head, tail ORDER BY head, tail")
     labels = (indices or () for batch in label_batches for indices in batch.column(0).to_pylist())
-    relation_names, titles = list(triples.relations), store.lexicon.titles
+    relation_names, titles, typed = list(triples.relations), store.lexicon.titles, any(store.types)
     bags = progress_bar(f"Writing {split}", "bags", store.bags(f"{split}_pairs", MAX_ALIGNED_BAG))
     for block in blocks(bags, lambda bag: len(bag.sightings), 50_000):
         heads, tails, sentences = zip(*block, strict=True)
@@ -179,4 +223,6 @@ def _batches(store: PairStore, triples: Triples, split: str) -> Iterator[pa.Reco
             [sorted(relation_names[index] for index in next(labels)) for _ in block],
             sentence_column(sentences),
         ]
-        yield pa.record_batch(columns, schema=SCHEMA)
+        if typed:
+            columns += ([store.types[entity] for entity in entities] for entities in (heads, tails))
+        yield pa.record_batch(columns, schema=TYPED_SCHEMA if typed else SCHEMA)

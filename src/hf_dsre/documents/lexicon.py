@@ -2,6 +2,7 @@
 
 import logging
 import re
+import sys
 from array import array
 from collections.abc import Iterator
 from itertools import islice
@@ -21,7 +22,12 @@ from .folding import fold_names
 logger = logging.getLogger(__name__)
 
 _COLUMNS = Columns(
-    {"id": "entity entity_id qid mid uri", "name": "label alias title", "aliases": "alias synonyms other_names"},
+    {
+        "id": "entity entity_id qid mid uri",
+        "name": "label alias title",
+        "aliases": "alias synonyms other_names",
+        "type": "entity_type class category kind",
+    },
     required=("id", "name"),
     unnamed=("id", "name"),
     rest="aliases",
@@ -36,14 +42,17 @@ class Lexicon:
         self.kb_size = len(self.entities)
         self.degrees = np.bincount(triples.rows[:, [0, 2]].ravel()) if triples else np.zeros(0, int)
         self.titles: dict[int, str] = {}  # each entity's first name
+        self.types: dict[int, str] = {}  # and its first type, where the file gives one
         self.names: dict[str, int] = {}
         self.has_lower_case_form = bytearray()
         self._links = array("i")  # name, entity, name, entity...
 
-        pairs = _file_names(Path(names_file).expanduser()) if names_file else _kb_names(triples)
-        while block := list(islice(pairs, 100_000)):
-            for (entity, name), key in zip(block, fold_names([name for _, name in block]), strict=True):
+        rows = _file_names(Path(names_file).expanduser()) if names_file else _kb_names(triples)
+        while block := list(islice(rows, 100_000)):
+            for (entity, name, kind), key in zip(block, fold_names([name for _, name, _ in block]), strict=True):
                 self.add(entity, name, key)
+                if kind:
+                    self.types.setdefault(self.entities[entity], sys.intern(kind))
         if names_file and triples:
             self._check_overlap(names_file)
 
@@ -80,23 +89,24 @@ class Lexicon:
         )
 
 
-def _file_names(path: Path) -> Iterator[tuple[str, str]]:
+def _file_names(path: Path) -> Iterator[tuple[str, str, str]]:
+    """Id, name and type."""
     for line, record in read_records(path, _COLUMNS):
         entity, aliases = text_of(record.get("id")), record.get("aliases")
         aliases = aliases if isinstance(aliases, list) else text_of(aliases).split("|")
         names = [name for name in map(text_of, [record.get("name"), *aliases]) if name]
         if not (entity and names):
             raise InputError(f"{path}, line {line}: the {'name' if entity else 'id'} is missing.")
-        yield from ((entity, name) for name in names)
+        yield from ((entity, name, text_of(record.get("type"))) for name in names)
 
 
-def _kb_names(triples: Triples | None) -> Iterator[tuple[str, str]]:
+def _kb_names(triples: Triples | None) -> Iterator[tuple[str, str, str]]:
     """An entity's labels if the KB has any, or else its id; of an IRI, the last part."""
     if triples is None:
         return
-    yield from triples.names
+    yield from ((entity, name, "") for entity, name in triples.names)
     labelled = {entity for entity, _ in triples.names}
     for entity in triples.entities:
         if entity not in labelled:
             iri = re.fullmatch(r"https?://\S*[/#]([^/#\s]+)", entity)
-            yield entity, unquote(iri[1]).replace("_", " ") if iri else entity
+            yield entity, unquote(iri[1]).replace("_", " ") if iri else entity, ""

@@ -1,9 +1,10 @@
-"""Every pair of entities that shares a sentence, grouped on disk by DuckDB."""
+"""Scanned documents on disk, and every pair of entities that shares a sentence, grouped by DuckDB."""
 
 import glob
 import logging
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
@@ -16,13 +17,16 @@ import pyarrow as pa
 
 from ..files.locations import cache_dir
 from ..files.opening import PathLike
+from ..kb.context import typed_by_kb
+from ..kb.index import KbIndex
 from ..kb.triples import Triples
 from ..models.mentions import Span
 from .lexicon import Lexicon
 from .matching import NameMatcher
+from .passages import PassageReader
 from .reading import Documents, read_documents
 from .recognition import EntityRecogniser
-from .scanning import scan
+from .scanning import MAX_MENTIONS, scan
 
 logger = logging.getLogger(__name__)
 
@@ -82,11 +86,42 @@ class PairBag(NamedTuple):
 
 
 class PairStore:
-    """Holds the tables `kb` (head, relation, tail) and `pairs` (head, tail, sentences), by the lexicon's numbers."""
+    """What a scan found. Entities go by the lexicon's numbers, also in the table `kb` (head, relation, tail)."""
 
-    def __init__(self, database: duckdb.DuckDBPyConnection, lexicon: Lexicon, counts: dict[str, int]) -> None:
-        self.database, self.lexicon, self.counts = database, lexicon, counts
+    def __init__(
+        self,
+        database: duckdb.DuckDBPyConnection,
+        folder: Path,
+        lexicon: Lexicon,
+        kb: KbIndex | None,
+        counts: Counter[str],
+        ordinary_words: np.ndarray,
+    ) -> None:
+        self.database, self.folder, self.lexicon, self.kb = database, folder, lexicon, kb
+        self.counts, self.ordinary_words = counts, ordinary_words
         self.ids = list(lexicon.entities)
+        self.types = [lexicon.types.get(entity) for entity in range(len(self.ids))]
+        rows = kb.triples.rows if kb else np.zeros((0, 3), np.int32)
+        database.execute("SET enable_progress_bar = false")
+        database.from_arrow(pa.table(dict(zip(("head", "relation", "tail"), rows.T, strict=True)))).create("kb")
+
+    def add_kb_types(self, predicted: Collection[str]) -> None:
+        self.types = typed_by_kb(self.ids, self.types, self.kb, predicted)
+
+    def group_pairs(self) -> None:
+        """Make the table `pairs` (head, tail, sentences), of the entities that share a sentence."""
+        if crowded := self.counts["crowded_sentences"]:
+            logger.warning(f"Skipped {crowded:,} sentences with more than {MAX_MENTIONS} mentions.")
+        self.database.from_arrow(pa.table({"name": self.ordinary_words})).create("ordinary_words")
+        self.database.from_arrow(self.lexicon.candidates()).create("candidates")
+        for table in ("sentences", "mentions"):
+            self.database.read_parquet(glob.escape(str(self.folder / f"{table}.parquet"))).create_view(table)
+        for statement in (_MEETINGS, _ENTITIES, _SIGHTINGS, _PAIRS):
+            self.database.execute(statement)
+        self.counts["pairs"] = self.one("SELECT count(*) FROM pairs")
+
+    def passages(self) -> PassageReader:
+        return PassageReader(self.folder / "documents.parquet", self.lexicon, self.kb, self.ordinary_words)
 
     def one(self, query: str) -> int:
         return self.database.execute(query).fetchall()[0][0]
@@ -96,8 +131,8 @@ class PairStore:
         with self.database.cursor() as cursor:
             yield from cursor.sql(query).to_arrow_reader(20_000)
 
-    def why_empty(self) -> str | None:
-        """The first step that found nothing."""
+    def why_empty(self, unit: str) -> str | None:
+        """The first step that found nothing. `unit` is what two entities must share."""
         counts = self.counts
         if not counts["sentences"]:
             return f"Reading found no text in {counts['documents']:,} documents."
@@ -106,7 +141,7 @@ class PairStore:
             hint = f" The names look like {example!r}; if those are ids, pass --names." if example else ""
             return f"Matching found no mention in {counts['sentences']:,} sentences.{hint}"
         if not counts["pairs"]:
-            return f"Pairing found {counts['mentions']:,} mentions, but no sentence with two different entities."
+            return f"Pairing found {counts['mentions']:,} mentions, but no {unit} with two different entities."
         return None
 
     def bags(self, table: str, max_size: int) -> Iterator[PairBag]:
@@ -131,7 +166,7 @@ def _values(column: pa.Array) -> list[Any]:
 
 
 @contextmanager
-def find_pairs(
+def scan_documents(
     documents: Documents,
     triples: Triples | None,
     names: PathLike | None,
@@ -149,25 +184,8 @@ def find_pairs(
         settings: dict[str, Any] = {"memory_limit": MEMORY_LIMIT, "preserve_insertion_order": False}
         try:
             with duckdb.connect(folder / "pairs.duckdb", config=settings) as database:
-                _group(database, folder, lexicon, triples, ordinary)
-                store = PairStore(database, lexicon, counts)
-                counts["pairs"] = store.one("SELECT count(*) FROM pairs")
-                yield store
+                yield PairStore(database, folder, lexicon, KbIndex(triples) if triples else None, counts, ordinary)
         except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
             raise OSError(f"Could not group the pairs in {scratch}: {error}") from error
     if counts["sentences_over_bag_limit"]:
         logger.warning(f"Left out {counts['sentences_over_bag_limit']:,} sentences of pairs that have too many.")
-
-
-def _group(
-    database: duckdb.DuckDBPyConnection, folder: Path, lexicon: Lexicon, triples: Triples | None, ordinary: np.ndarray
-) -> None:
-    rows = triples.rows if triples else np.zeros((0, 3), np.int32)
-    database.execute("SET enable_progress_bar = false")
-    database.from_arrow(pa.table(dict(zip(("head", "relation", "tail"), rows.T, strict=True)))).create("kb")
-    database.from_arrow(pa.table({"name": ordinary})).create("ordinary_words")
-    database.from_arrow(lexicon.candidates()).create("candidates")
-    for table in ("sentences", "mentions"):
-        database.read_parquet(glob.escape(str(folder / f"{table}.parquet"))).create_view(table)
-    for statement in (_MEETINGS, _ENTITIES, _SIGHTINGS, _PAIRS):
-        database.execute(statement)

@@ -30,10 +30,20 @@ _SENTENCES = pa.schema({"sentence": pa.int64(), "document": pa.string(), "start"
 _MENTIONS = pa.schema(
     {"sentence": pa.int64(), "name": pa.int32(), "start": pa.int32(), "stop": pa.int32(), "doubtful": pa.bool_()}
 )
+_DOCUMENTS = pa.schema(
+    {
+        "document": pa.string(),
+        "offset": pa.int64(),
+        "text": pa.string(),
+        "sentence_ends": pa.list_(pa.int32()),
+        "mentions": pa.list_(pa.struct(list(_MENTIONS)[1:])),
+    }
+)
 
 
 @dataclass
 class _Scanned:
+    documents: pa.Table
     sentences: pa.Table
     mentions: pa.Table
     counts: Counter[str]
@@ -44,18 +54,21 @@ class _Scanned:
 def scan(
     documents: Iterable[Document], finder: NameMatcher | EntityRecogniser, folder: Path
 ) -> tuple[Counter[str], np.ndarray]:
-    """Write `sentences.parquet` and `mentions.parquet`.
+    """Write the sentences that mention two names, their mentions, and the whole documents that do, as Parquet.
 
     Returns counts, and the names that this corpus uses more often as ordinary words than as names.
     """
     counts: Counter[str] = Counter()
     balance = np.zeros(len(finder.needs_capital) if isinstance(finder, NameMatcher) else 0, np.int64)
     with (
+        pq.ParquetWriter(folder / "documents.parquet", _DOCUMENTS, use_dictionary=False) as whole,
         pq.ParquetWriter(folder / "sentences.parquet", _SENTENCES, use_dictionary=False) as sentences,
         pq.ParquetWriter(folder / "mentions.parquet", _MENTIONS, use_dictionary=False) as mentions,
         progress_bar("Finding mentions", "sentences") as progress,
     ):
         for scanned in _scanned_blocks(documents, finder):
+            if len(scanned.documents):
+                whole.write_table(scanned.documents)
             sentences.write_table(scanned.sentences)
             mentions.write_table(scanned.mentions)
             counts.update(scanned.counts)
@@ -63,8 +76,6 @@ def scan(
                 np.add.at(balance, scanned.uses_as_name, 1)
                 np.add.at(balance, scanned.uses_as_word, -1)
             progress.update(scanned.counts["sentences"])
-    if counts["crowded_sentences"]:
-        logger.warning(f"Skipped {counts['crowded_sentences']:,} sentences with more than {MAX_MENTIONS} mentions.")
     return counts, np.flatnonzero(balance < 0)
 
 
@@ -108,6 +119,7 @@ def _scan_block(number: int, documents: list[Document], finder: NameMatcher | En
         mentions.doubtful,
     ]
     return _Scanned(
+        documents=block.with_mentions(ends, mentions),
         sentences=pa.table(sentence_columns, schema=_SENTENCES).filter(has_pair),
         mentions=pa.table(mention_columns, schema=_MENTIONS).filter(has_pair[owners]),
         counts=Counter(
@@ -134,6 +146,8 @@ class _Block:
         self.text = "".join(document.text + _SEPARATOR for document in documents).encode(errors="replace").decode()
         lengths = np.array([len(document.text) + len(_SEPARATOR) for document in documents])
         self.starts = np.cumsum(lengths) - lengths
+        self.ids = pa.array([document.id.encode(errors="replace") for document in documents], pa.string())
+        self.offsets = np.array([document.offset for document in documents])
 
     def sentence_ends(self) -> np.ndarray:
         """Each separator counts as a sentence of its own."""
@@ -151,7 +165,25 @@ class _Block:
 
     def places(self, starts: np.ndarray) -> tuple[pa.Array, np.ndarray]:
         """For places in the joined text: the id of the document, and the place in it."""
-        homes = np.searchsorted(self.starts, starts, "right") - 1
-        ids = pa.array([document.id.encode(errors="replace") for document in self.documents], pa.string())
-        offsets = np.array([document.offset for document in self.documents])
-        return ids.take(homes), starts - self.starts[homes] + offsets[homes]
+        homes = self._homes(starts)
+        return self.ids.take(homes), starts - self.starts[homes] + self.offsets[homes]
+
+    def with_mentions(self, ends: np.ndarray, mentions: Mentions) -> pa.Table:
+        """The documents that have two mentions or more, with places counted from their own starts."""
+        stops = self.starts + [len(document.text) for document in self.documents]
+        texts = [self.text[start:stop] for start, stop in zip(self.starts.tolist(), stops.tolist(), strict=True)]
+        ends = ends[ends <= stops[self._homes(ends - 1)]]  # without the separators'
+        end_homes, homes = self._homes(ends - 1), self._homes(mentions.starts)
+        spans = (edges - self.starts[homes] for edges in (mentions.starts, mentions.ends))
+        rows = pa.StructArray.from_arrays([mentions.names, *spans, mentions.doubtful], _MENTIONS.names[1:])
+        own_ends = pa.array(ends - self.starts[end_homes])
+        columns = [self.ids, self.offsets, texts, self._grouped(end_homes, own_ends), self._grouped(homes, rows)]
+        return pa.table(columns, _DOCUMENTS.names).cast(_DOCUMENTS).filter(np.bincount(homes, minlength=len(texts)) > 1)
+
+    def _homes(self, places: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.starts, places, "right") - 1
+
+    def _grouped(self, homes: np.ndarray, values: pa.Array) -> pa.ListArray:
+        return pa.ListArray.from_arrays(
+            np.searchsorted(homes, np.arange(len(self.starts) + 1)).astype(np.int32), values
+        )

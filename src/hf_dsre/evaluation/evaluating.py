@@ -9,10 +9,13 @@ import numpy as np
 
 from ..data.bag_data import BagData
 from ..inference.loading import Model, load_model, model_name
+from ..kb.context import kb_without_held_out, warn_if_unread
+from ..kb.triples import Kb
 from ..models.scoring import Scorer
 from ..runtime.errors import needs_extra
-from .protocols import LabelledSplit, split_metrics
+from .protocols import split_metrics
 from .results import Metrics
+from .splits import Split, open_split
 
 if TYPE_CHECKING:
     from .hub_metric import RelationExtraction
@@ -24,12 +27,14 @@ logger = logging.getLogger(__name__)
 class Evaluation:
     name: str
     scorer: Scorer
-    split: LabelledSplit
+    split: Split
     scores: np.ndarray
     metrics: Metrics
 
 
-def evaluate_models(models: Sequence[Model], bags: BagData, split: str, precision: str) -> list[Evaluation]:
+def evaluate_models(
+    models: Sequence[Model], bags: BagData, split: str, precision: str, kb: Kb | None
+) -> list[Evaluation]:
     """Each model on the same bags: a split, or all of a single file that none of them was trained on."""
     bags.require_labels(split)
     if split == "validation" and not bags.undivided:
@@ -41,7 +46,9 @@ def evaluate_models(models: Sequence[Model], bags: BagData, split: str, precisio
     evaluations = []
     for name, (model, processor) in zip(map(model_name, models), loaded, strict=True):
         scorer = Scorer(model, processor, precision)
-        labelled = LabelledSplit.of(bags.split(split), processor, bags.name if bags.undivided else split)
+        index = kb_without_held_out(kb, bags, model.config.symmetric or (), bags.undivided) if kb else None
+        warn_if_unread(model.config, index)
+        labelled = open_split(bags, split, model.config, processor, index)
         scores = labelled.score(scorer)
         evaluations.append(Evaluation(name, scorer, labelled, scores, split_metrics(labelled, scores, scorer)))
     return evaluations

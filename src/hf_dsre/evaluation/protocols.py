@@ -1,78 +1,46 @@
 """Scoring a model on a split, in the ways that the papers do."""
 
-import logging
-from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass
-
 import numpy as np
-import pyarrow as pa
+import torch
 
-from ..data.bag_table import located_bags
 from ..data.summary import LONG_TAIL_LIMITS
-from ..models.bags import EncodedBags
-from ..models.processing_relation import RelationProcessor
-from ..models.scoring import Scorer, log_shortened
-from ..runtime.errors import InputError
-from ..runtime.processes import map_shared
-from ..runtime.progress import progress_bar
-from .calibration import calibration_error, reliability
-from .metrics import macro_hits, ranking_metrics, threshold_metrics
+from ..models.modeling_context import ContextModel
+from ..models.scoring import Scorer
+from .calibration import calibration_error, fit_calibration, fit_fusion, reliability
+from .metrics import Ranking, macro_hits, ranking_metrics, threshold_metrics
 from .results import Figures, Metrics
-
-logger = logging.getLogger(__name__)
+from .splits import BagSplit, PassageSplit, Split
 
 HITS_AT = (10, 15, 20)
+MIN_THRESHOLD = 0.05  # among a few validation facts, one stray score could put it anywhere
 
 
-@dataclass
-class LabelledSplit:
-    """A split, encoded for one model. Its columns are the model's relations without NA."""
-
-    name: str
-    table: pa.Table
-    encoded: EncodedBags
-    relations: list[str]
-    columns: list[int]
-    labels: np.ndarray
-    missed: dict[str, int]  # facts of relations that the model lacks
-
-    @classmethod
-    def of(
-        cls, table: pa.Table, processor: RelationProcessor, name: str, only: Collection[str] | None = None
-    ) -> "LabelledSplit":
-        """`only` leaves out the model's other relations."""
-        if not len(table):
-            raise InputError(f"The {name} split has no bags.")
-        scored = set(processor.relations if only is None else only) - {processor.na_label}
-        columns = [index for index, relation in enumerate(processor.relations) if relation in scored]
-        places = {processor.relations[column]: place for place, column in enumerate(columns)}
-        labels = np.zeros((len(table), len(columns)), bool)
-        missed: Counter[str] = Counter()
-        for row, relations in enumerate(table["relations"].to_pylist()):
-            for relation in relations:
-                if relation in places:
-                    labels[row, places[relation]] = True
-                elif relation != processor.na_label:
-                    missed[relation] += 1
-        if missed:
-            listed = ", ".join(f"{relation} ({count:,})" for relation, count in missed.items())
-            logger.warning(f"{name}: facts of relations that the model lacks count as missed: {listed}.")
-        encoded = processor.encode_bags(located_bags(table))
-        log_shortened(encoded.shortened, len(encoded.lengths), name)
-        return cls(name, table, encoded, list(places), columns, labels, dict(missed))
-
-    def score(self, scorer: Scorer, encoded: EncodedBags | None = None) -> np.ndarray:
-        bags = self.encoded if encoded is None else encoded
-
-        def work(mine: np.ndarray) -> list[np.ndarray]:
-            with progress_bar("Scoring", "bags", total=len(mine), leave=False) as progress:
-                return list(scorer.scores(bags.select(mine), progress.update))
-
-        return np.array(map_shared(work, bags.bag_tokens))[:, self.columns]
+def calibrate(split: Split, scorer: Scorer) -> np.ndarray:
+    """Fit the model's scores to this split, and give them."""
+    model, config = scorer.model, scorer.model.config
+    if isinstance(model, ContextModel) and model.context is not None:
+        read = split.logit_parts(scorer)
+        if np.isfinite(read.parts).all():
+            config.fusion, config.kb_completeness = fit_fusion(read, split.labels)
+        return read.scores(config.fusion)
+    config.calibration = None
+    scores = split.score(scorer)
+    if np.isfinite(scores).all():
+        config.calibration = fit_calibration(scores, split.labels)
+    return model.calibrated(torch.from_numpy(scores)).numpy()
 
 
-def split_metrics(split: LabelledSplit, scores: np.ndarray, scorer: Scorer) -> Metrics:
+def choose_threshold(split: Split, scores: np.ndarray, is_calibrated: bool) -> float:
+    ranking = Ranking.of(scores, split.labels)
+    if not is_calibrated:
+        return ranking.best_threshold()
+    # On passages, a score is the chance that a fact is true, labelled or not. For such scores, F1 is highest at half
+    # its own value (Lipton et al. 2014), whereas the best cut for these labels counts each new fact as a mistake.
+    best = float(ranking.f1().max()) / 2 if isinstance(split, PassageSplit) else ranking.best_threshold()
+    return max(best, MIN_THRESHOLD)
+
+
+def split_metrics(split: Split, scores: np.ndarray, scorer: Scorer) -> Metrics:
     config, missed = scorer.model.config, sum(split.missed.values())
     bins = reliability(scores, split.labels)
     metrics: Metrics = {
@@ -83,7 +51,7 @@ def split_metrics(split: LabelledSplit, scores: np.ndarray, scorer: Scorer) -> M
         "calibration_error": calibration_error(bins),
         "reliability": bins,
         "unknown_relations": split.missed,
-        "sentences_kept": _sentences_kept(split, scores, scorer),
+        "sentences_kept": _sentences_kept(split, scores, scorer) if isinstance(split, BagSplit) else {},
     }
     if config.train_sentence_counts is not None:
         counts = np.array([config.train_sentence_counts.get(name, 0) for name in split.relations])
@@ -91,12 +59,12 @@ def split_metrics(split: LabelledSplit, scores: np.ndarray, scorer: Scorer) -> M
     return metrics
 
 
-def _hits(split: LabelledSplit, scores: np.ndarray, is_rare: np.ndarray) -> Figures:
+def _hits(split: Split, scores: np.ndarray, is_rare: np.ndarray) -> Figures:
     hits = {f"hits@{k}": macro_hits(scores, split.labels, is_rare, k, len(split.missed)) for k in HITS_AT}
     return {"relations": int((is_rare & split.labels.any(0)).sum()) + len(split.missed), **hits}
 
 
-def _sentences_kept(split: LabelledSplit, scores: np.ndarray, scorer: Scorer) -> dict[str, Figures]:
+def _sentences_kept(split: BagSplit, scores: np.ndarray, scorer: Scorer) -> dict[str, Figures]:
     """P@N on the bags with several sentences, keeping a random one, a random two, or all (Lin et al. 2016)."""
     bags = np.flatnonzero(split.encoded.bag_sizes > 1)
     results = {}

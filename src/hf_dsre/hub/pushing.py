@@ -7,7 +7,8 @@ from pathlib import Path
 from huggingface_hub import HfApi, get_token
 from huggingface_hub.utils import validate_repo_id
 
-from ..data.bag_data import SPLITS
+from ..data.bag_table import SPLITS
+from ..data.passages import PASSAGES_FILE
 from ..data.prepared import read_prepared
 from ..files.opening import PathLike
 from ..inference.loading import CROSS_FIT, load_model
@@ -25,7 +26,7 @@ _MODEL_FILES = {
     "tokenizer.json",
     "tokenizer_config.json",
 }
-_BAG_FILES = {CARD, *(f"{split}.parquet" for split in SPLITS)}
+_BAG_FILES = {CARD, PASSAGES_FILE, *(f"{split}.parquet" for split in SPLITS)}
 
 
 @contextmanager

@@ -9,7 +9,9 @@ import pyarrow as pa
 
 from ..data.bag_table import bag_sizes, located_bags
 from ..data.sources import ColumnNames, Data, read_bags
-from ..models.bags import blocks
+from ..kb.context import bag_context, kb_without_held_out, warn_if_unread
+from ..kb.triples import Kb
+from ..models.bags import BagContext, blocks
 from ..models.mentions import Located
 from ..models.scoring import BLOCK_SENTENCES, Prediction, Scorer, Selection, log_shortened
 from ..runtime.memory import without_cycle_collection
@@ -36,6 +38,7 @@ def predict(
     precision: str = "fp32",
     na_label: str | None = None,
     columns: ColumnNames | None = None,
+    kb: Kb | None = None,
 ) -> Iterator[BagPrediction]:
     """For each bag, in order: its names, its ids, and its `relations` in the pipeline's form.
 
@@ -44,27 +47,35 @@ def predict(
         data: bags with their `na_label` and `columns`, as for `load_bags`.
         split: by default the test split, or the only one.
         top_k: how many relations to give, best first and without NA. None gives all, NA too.
+        kb: triples, for a model that was trained with some. Validation and test pairs are left out of them.
     """
     selection = Selection.best(top_k)
     bags = read_bags(data, na_label, columns)
     table = bags.split(split or ("test" if len(bags.splits) > 1 else next(iter(bags.splits))))
-    return _predictions(Scorer(*load_model(model), precision), table, selection)
+    scorer = Scorer(*load_model(model), precision)
+    config = scorer.model.config
+    index = kb_without_held_out(kb, bags, config.symmetric or ()) if kb else None
+    warn_if_unread(config, index)
+    return _predictions(scorer, table, selection, bag_context(config, table, index))
 
 
-def _predictions(scorer: Scorer, table: pa.Table, selection: Selection) -> Iterator[BagPrediction]:
-    def predict_share(bags: list[list[Located]], mine: np.ndarray) -> list[Prediction]:
-        return scorer.predict([bags[index] for index in mine], selection)
+def _predictions(
+    scorer: Scorer, table: pa.Table, selection: Selection, context: BagContext | None
+) -> Iterator[BagPrediction]:
+    def predict_share(bags: list[list[Located]], first: int, mine: np.ndarray) -> list[Prediction]:
+        return scorer.predict([bags[index] for index in mine], selection, context and context.select(first + mine))
 
     identities = (row for batch in table.select(_IDENTITY).to_batches(4096) for row in batch.to_pylist())
-    sentences = int(bag_sizes(table).sum())
+    sentences, done = int(bag_sizes(table).sum()), 0
     with progress_bar("Predicting", "sentences", total=sentences) as progress:
         for bags in blocks(located_bags(table), len, BLOCK_SENTENCES * process_state().num_processes):
             with without_cycle_collection():
                 costs = np.array([sum(len(sentence.text) for sentence in bag) for bag in bags])
-                predictions = map_shared(partial(predict_share, bags), costs)
+                predictions = map_shared(partial(predict_share, bags, done), costs)
             for relations in predictions:
                 prediction: BagPrediction = next(identities)
                 prediction["relations"] = relations
                 yield prediction
+            done += len(bags)
             progress.update(sum(map(len, bags)))
     log_shortened(sum(of_each_process(scorer.shortened)), sentences, "Prediction")

@@ -6,6 +6,7 @@ from transformers.pipelines import PIPELINE_REGISTRY
 from ..models.encoders import ENCODERS, SentenceEncoder
 from ..models.modeling_evidence_pooling import EvidencePoolingModel
 from ..models.modeling_pare import PareModel
+from ..models.modeling_reader import ReaderModel
 from ..models.modeling_relation import RelationPreTrainedModel
 from ..models.modeling_rhia_eop import RhiaEopModel
 from ..models.modeling_selective_attention import SelectiveAttentionModel
@@ -38,6 +39,7 @@ register_model(VaeKbModel)
 register_model(SelectiveAttentionModel)
 register_model(PareModel)
 register_model(EvidencePoolingModel)
+register_model(ReaderModel)
 
 PIPELINE_REGISTRY.register_pipeline(
     "relation-extraction", pipeline_class=RelationExtractionPipeline, pt_model=AutoModel, type="text"

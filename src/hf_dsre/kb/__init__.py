@@ -1,1 +1,1 @@
-"""Knowledge bases: triples, TransE, and the priors that they give to pairs."""
+"""Knowledge bases: triples and types, the context of a pair, and TransE with the priors that it gives."""

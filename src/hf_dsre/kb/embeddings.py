@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self, TypedDict
@@ -88,8 +88,11 @@ def pair_hashes(unordered: list[tuple[str, str]]) -> np.ndarray:
     return np.frombuffer(b"".join(digests), "<i8")
 
 
-def require_shared_ids(kb_ids: Collection[str], data: BagData) -> None:
-    ids = [entity for pair in pairs(data.splits["train"]) for entity in pair]
+def training_ids(data: BagData) -> list[str]:
+    return [entity for pair in pairs(data.splits["train"]) for entity in pair]
+
+
+def require_shared_ids(kb_ids: Collection[str], ids: Sequence[str]) -> None:
     if not any(entity in kb_ids for entity in ids):
         raise InputError(
             f"No entity id of the KB is in the data. The KB's ids look like {next(iter(kb_ids))!r}, "
@@ -98,7 +101,7 @@ def require_shared_ids(kb_ids: Collection[str], data: BagData) -> None:
 
 
 def embed_triples(triples: Triples, data: BagData, settings: TransESettings) -> KbEmbeddings:
-    require_shared_ids(triples.entities, data)
+    require_shared_ids(triples.entities, training_ids(data))
     removed = held_out_pairs(data)
     rows = triples.without_pairs(removed).rows
     logger.info(

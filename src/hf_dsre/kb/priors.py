@@ -11,7 +11,7 @@ from ..data.bag_data import BagData
 from ..data.vectors import read_vectors
 from ..files.kinds import Kind, first_lines, kind_of
 from ..runtime.errors import InputError
-from .embeddings import KbEmbeddings, embed_triples, held_out_pairs, pair_hashes, require_shared_ids
+from .embeddings import KbEmbeddings, embed_triples, held_out_pairs, pair_hashes, require_shared_ids, training_ids
 from .settings import TransESettings
 from .triples import Kb, kb_paths, read_triples
 
@@ -34,7 +34,7 @@ def entity_vectors(kb: Kb, data: BagData, settings: TransESettings) -> KbEmbeddi
         raise InputError(f"kb_epochs has no effect: {path} holds vectors that are already trained.")
     else:
         embeddings = _read_embeddings(path, data)
-    require_shared_ids(dict.fromkeys(embeddings.entities), data)
+    require_shared_ids(dict.fromkeys(embeddings.entities), training_ids(data))
     if (width := embeddings.entity_vectors.shape[1]) != settings.size:
         raise InputError(f"{path} has vectors of width {width}, but latent_size is {settings.size}. Set it to {width}.")
     return embeddings

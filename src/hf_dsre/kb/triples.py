@@ -3,7 +3,7 @@
 import os
 import re
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -42,6 +42,12 @@ class Triples:
         """-1 for an entity that the KB lacks."""
         return np.fromiter((self.entities.get(entity, -1) for entity in ids), np.int64)
 
+    def with_symmetric(self, relations: Collection[str]) -> Self:
+        """Add the reverse of each triple of these relations."""
+        numbers = [self.relations[name] for name in relations if name in self.relations]
+        reverses = self.rows[np.isin(self.rows[:, 1], numbers), ::-1]
+        return replace(self, rows=_distinct(np.concatenate([self.rows, reverses]))) if numbers else self
+
     def without_pairs(self, pairs: list[tuple[str, str]]) -> Self:
         """Remove every triple between these pairs, in both directions."""
         ends = self.entity_indices(entity for pair in pairs for entity in pair).reshape(-1, 2)
@@ -77,9 +83,12 @@ def read_triples(kb: Kb) -> Triples:
             raise InputError(f"{path} holds no triples.")
     if not flat:
         raise InputError(f"The KB ({', '.join(map(str, kb_paths(kb)))}) holds no triples.")
-    rows = np.asarray(flat).reshape(-1, 3)
+    return Triples(entities, relations, _distinct(np.asarray(flat).reshape(-1, 3)), names)
+
+
+def _distinct(rows: np.ndarray) -> np.ndarray:
     rows = rows[np.lexsort(rows.T[::-1])]
-    return Triples(entities, relations, rows[np.r_[True, np.diff(rows, axis=0).any(1)]], names)
+    return rows[np.r_[True, np.diff(rows, axis=0).any(1)]]
 
 
 def _table(path: Path) -> Iterator[tuple[str, str, str]]:

@@ -6,7 +6,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 import torch
@@ -14,6 +14,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 Item = TypeVar("Item")
+
+UNTYPED_SHARE = 0.1  # of the training examples, so that a model also works on entities that have no type
 
 
 def blocks(items: Iterable[Item], size_of: Callable[[Item], int], block_size: int) -> Iterator[list[Item]]:
@@ -34,6 +36,28 @@ def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
 
+class KbLookup(Protocol):
+    def context(self, entities: np.ndarray) -> dict[str, np.ndarray]: ...
+
+
+@dataclass
+class BagContext:
+    """What is known of each bag's entities beside its sentences."""
+
+    types: np.ndarray  # (bags, head and tail), as the config numbers them
+    entities: np.ndarray | None = None  # the same, as the KB numbers them
+    kb: KbLookup | None = None
+
+    def select(self, bags: np.ndarray) -> Self:
+        return replace(self, types=self.types[bags], entities=None if self.entities is None else self.entities[bags])
+
+    def tensors(self, device: torch.device | str) -> dict[str, Tensor]:
+        arrays = {"entity_types": self.types}
+        if self.kb and self.entities is not None:
+            arrays |= self.kb.context(self.entities)
+        return {name: torch.from_numpy(np.ascontiguousarray(array)).to(device) for name, array in arrays.items()}
+
+
 @dataclass
 class EncodedBags:
     input_ids: np.ndarray  # (tokens,)
@@ -42,6 +66,7 @@ class EncodedBags:
     mention_ids: np.ndarray | None  # (sentences, 2, words)
     bag_sizes: np.ndarray  # (bags,)
     shortened: int = 0  # sentences that were longer than the model reads
+    context: BagContext | None = None
 
     def __len__(self) -> int:
         return len(self.bag_sizes)
@@ -69,7 +94,9 @@ class EncodedBags:
         lengths = self.lengths[sentences]
         mention_ids = None if self.mention_ids is None else self.mention_ids[sentences]
         ids = self.input_ids[ranges(self.token_starts[sentences], lengths)]
-        return type(self)(ids, lengths, self.spans[sentences], mention_ids, sizes)
+        return type(self)(
+            ids, lengths, self.spans[sentences], mention_ids, sizes, context=self.context and self.context.select(bags)
+        )
 
     def runs(self, max_tokens: int, max_bags: int | None = None) -> list[np.ndarray]:
         """Consecutive bags in groups of at most `max_tokens`. A larger bag is a group of its own."""
@@ -83,11 +110,12 @@ class EncodedBags:
 
     def tensors(self, device: torch.device | str = "cpu") -> dict[str, Tensor]:
         arrays = {name: getattr(self, name) for name in ("input_ids", "lengths", "spans", "mention_ids", "bag_sizes")}
-        return {
+        own = {
             name: torch.from_numpy(array).to(device, torch.long, non_blocking=True)
             for name, array in arrays.items()
             if array is not None
         }
+        return own | self.context.tensors(device) if self.context else own
 
 
 def segment_index(sizes: Tensor, total: int) -> Tensor:
@@ -166,21 +194,28 @@ class Sentences:
 
 @dataclass
 class Bags:
-    """How sentences fall into bags, and what each bag should predict. `forward` describes the fields."""
+    """How sentences fall into bags, what else is known of each bag, and what it should predict."""
 
     sizes: Tensor
     sentence_count: int
-    labels: Tensor | None = None
-    taught_relations: Tensor | None = None
-    prior_means: Tensor | None = None
-    totals: Tensor | None = None
-    step: Tensor | None = None
+    labels: Tensor | None = None  # (bags, relations)
+    na_column: int | None = None
+    taught_relations: Tensor | None = None  # (relations,): 0 for each that the labels say nothing about
+    completeness: Tensor | None = None  # (bags,): the chance that a true fact is labelled, if under 1
+    importance: Tensor | None = None  # (bags,): each one's weight in the loss
+    entity_types: Tensor | None = None  # (bags, head and tail)
+    kb_links: Tensor | None = None  # (bags, head and tail, labels): how many links of each kind the entity has
+    kb_paths: Tensor | None = None  # (paths, 4): the bag, the labels of both steps, and how many such paths it has
+    prior_means: Tensor | None = None  # (bags, latent)
+    totals: Tensor | None = None  # the bags and sentences that losses are averaged over, in one part of a step
+    step: Tensor | None = None  # of training, for annealed loss weights
 
     def __post_init__(self) -> None:
         self.index = segment_index(self.sizes, self.sentence_count)  # the bag of each sentence
         if self.labels is not None:
             # A bag with no label at all is filler, and weighs nothing.
             counted = (self.labels.sum(1) > 0).float()
+            counted = counted if self.importance is None else counted * self.importance
             bags, sentences = (counted.sum(), (counted * self.sizes).sum()) if self.totals is None else self.totals
             self.bag_weights = counted / bags
             self.sentence_weights = counted[self.index] / sentences
@@ -204,12 +239,29 @@ class Bags:
 
     def binary_cross_entropy(self, logits: Tensor) -> Tensor | None:
         """The loss of a multi-label model: summed over relations, and averaged over bags. None without labels."""
-        if self.labels is None:
-            return None
-        losses = F.binary_cross_entropy_with_logits(
-            logits.float(), self.labels, self.taught_relations, reduction="none"
-        )
-        return self.mean_over_bags(losses.sum(1))
+        return None if self.labels is None else self.multi_label_loss(logits)
+
+    def multi_label_loss(self, logits: Tensor) -> Tensor:
+        assert self.labels is not None
+        if self.completeness is None:
+            losses = F.binary_cross_entropy_with_logits(logits.float(), self.labels, reduction="none")
+        else:
+            losses = _positive_unlabelled_losses(
+                logits.float(), self.labels, self.completeness[:, None], self.na_column
+            )
+        return self.mean_over_bags((losses if self.taught_relations is None else losses * self.taught_relations).sum(1))
+
+
+def _positive_unlabelled_losses(logits: Tensor, labels: Tensor, completeness: Tensor, na_column: int | None) -> Tensor:
+    """A true fact is labelled with a chance of `completeness` (Elkan and Noto 2008).
+
+    A missing label then costs at most `-log(1 - completeness)`, so a fact that the model is sure of may stay.
+    """
+    # It is having any relation that may go unlabelled, so NA's column is turned around.
+    is_na = torch.arange(logits.shape[1], device=logits.device) == (-1 if na_column is None else na_column)
+    logits, is_labelled = torch.where(is_na, -logits, logits), (labels > 0) ^ is_na
+    if_unlabelled = F.softplus(logits) - F.softplus(logits + (-completeness).log1p().clamp(min=-1e4))
+    return torch.where(is_labelled, F.softplus(-logits), if_unlabelled)
 
 
 def label_shares(labels: Tensor) -> Tensor:

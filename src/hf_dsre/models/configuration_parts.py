@@ -260,6 +260,10 @@ class PareSettings(ModelSettings):
         return [TransformerSettings]
 
 
+class KbContextSettings(PartSettings):
+    """The model can read types, and what a knowledge base says around a pair."""
+
+
 class CompanionSettings(PartSettings):
     companion_share: float = setting(
         0.0, "the share of the logits from a PCNN model beside the transformer; 0 is off", most=1
@@ -276,4 +280,16 @@ class EvidencePoolingSettings(ModelSettings):
     max_support: int = setting(16, "more sentences than this add no confidence", least=1)
 
     def parts(self, on_transformer: bool) -> Parts:
-        return [AnyEncoderSettings, HiddenLayerSettings, *([CompanionSettings] if on_transformer else [])]
+        companion = [CompanionSettings] if on_transformer else []
+        return [AnyEncoderSettings, HiddenLayerSettings, KbContextSettings, *companion]
+
+
+class ReaderSettings(ModelSettings):
+    model_type: ClassVar[str] = "reader"
+    defaults: ClassVar[dict[str, Value]] = {"max_length": 512, "dropout": 0.1}
+
+    pair_size: int = setting(192, "width of a pair's vector", least=1, fixed=True)
+    mixed_layers: int = setting(4, "read the mean of this many of the encoder's last layers", least=1, fixed=True)
+
+    def parts(self, on_transformer: bool) -> Parts:
+        return [TransformerSettings, KbContextSettings]

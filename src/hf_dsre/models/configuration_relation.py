@@ -22,12 +22,22 @@ class RelationConfig(PreTrainedConfig):
     """
 
     _auto_class = "AutoConfig"
-    keys_to_ignore_at_inference = ["attention", "level_logits", "order_logits", "latent_means", "loss_terms"]
+    keys_to_ignore_at_inference = [
+        "attention",
+        "level_logits",
+        "order_logits",
+        "latent_means",
+        "loss_terms",
+        "text_logits",
+        "logit_parts",
+        "known_entities",
+    ]
     settings_class: ClassVar[type[ModelSettings]] = ModelSettings
 
     format_version: int = CHECKPOINT_FORMAT
 
     na_label: str | None = None
+    symmetric: list[str] | None = None  # relations that hold in both directions if they hold in one
     data_checksum: str | None = None
     train_sentence_counts: dict[str, int] | None = None
 
@@ -76,6 +86,10 @@ class RelationConfig(PreTrainedConfig):
     @property
     def relations(self) -> list[str]:
         return [self.id2label[index] for index in range(len(self.id2label))]
+
+    @property
+    def na_column(self) -> int | None:
+        return next((column for column, name in self.id2label.items() if name == self.na_label), None)
 
     def groups(self) -> dict[type[PartSettings], PartSettings]:
         """The settings of each of the model's parts."""

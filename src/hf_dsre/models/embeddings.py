@@ -10,6 +10,14 @@ from .errors import InputError
 from .kernels import Linear, blend, computed_dtype, linear, tanh, transformer_states, use_our_layers
 
 
+class Table(nn.Embedding):
+    """Vectors that start at random with this deviation, however many there are."""
+
+    def __init__(self, rows: int, size: int, init_deviation: float = 0.2) -> None:
+        super().__init__(rows, size)
+        self.init_deviation = init_deviation
+
+
 class WordTable(nn.Embedding):
     """A vector for each entry of the vocabulary. Training fills it from `--word-vectors`."""
 
@@ -77,10 +85,11 @@ class EntityAwareEmbedding(PositionEmbedding):
 
 
 class TransformerEmbedding(nn.Module):
-    """The last hidden states of any encoder that `AutoModel` builds."""
+    """The last hidden states of any encoder that `AutoModel` builds, or the mean of its last few layers' states."""
 
-    def __init__(self, config: RelationConfig) -> None:
+    def __init__(self, config: RelationConfig, layers: int = 1) -> None:
         super().__init__()
+        self.layers = layers
         if config.transformer_config is None:
             raise InputError(f"A {config.model_type} model needs a transformer encoder.")
         self.transformer = AutoModel.from_config(AutoConfig.for_model(**config.transformer_config))
@@ -91,7 +100,9 @@ class TransformerEmbedding(nn.Module):
 
     def encode(self, input_ids: Tensor, lengths: Tensor) -> Tensor:
         # One look-up for all sentences, because each makes a gradient the size of the whole vocabulary.
-        return transformer_states(self.transformer, self.transformer.get_input_embeddings()(input_ids), lengths)
+        return transformer_states(
+            self.transformer, self.transformer.get_input_embeddings()(input_ids), lengths, self.layers
+        )
 
     def forward(self, sentences: Sentences) -> Tensor:
         return self.encode(sentences.input_ids, sentences.lengths)

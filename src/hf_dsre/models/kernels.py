@@ -209,12 +209,14 @@ def in_order(parts: list[Tensor], places: list[Tensor]) -> Tensor:
     return torch.cat(parts).index_select(0, torch.cat(places).argsort())
 
 
-def transformer_states(transformer: PreTrainedModel, tokens: Tensor, lengths: Tensor) -> Tensor:
-    """(tokens, size): the last hidden states for these input vectors."""
+def transformer_states(transformer: PreTrainedModel, tokens: Tensor, lengths: Tensor, layers: int) -> Tensor:
+    """(tokens, size): for these input vectors, the mean of the states of the last `layers`."""
     states, rows = [], []
     for group in padded_groups(lengths, TRANSFORMER_PADDING):
-        output = transformer(inputs_embeds=F.embedding(group.rows, tokens), attention_mask=group.real.long())
-        states.append(output.last_hidden_state[group.real])
+        inputs = {"inputs_embeds": F.embedding(group.rows, tokens), "attention_mask": group.real.long()}
+        output = transformer(**inputs, output_hidden_states=layers > 1)
+        mixed = torch.stack(output.hidden_states[-layers:]).mean(0) if layers > 1 else output.last_hidden_state
+        states.append(mixed[group.real])
         rows.append(group.rows[group.real])
     return in_order(states, rows)
 

@@ -6,11 +6,11 @@ from transformers import PreTrainedModel
 
 from .bags import Bags, Sentences
 from .configuration_parts import EvidencePoolingSettings
-from .configuration_relation import RelationConfig
 from .embeddings import WordTable
 from .encoders import build_encoder
 from .kernels import Dropout, Linear
-from .modeling_relation import LIN_2016, RelationOutput, RelationPreTrainedModel, RowNames
+from .modeling_context import ContextConfig, ContextModel, evidence_weights
+from .modeling_relation import LIN_2016, RelationOutput, RowNames
 from .tokenization import MENTION_WORDS
 
 STARTING_LOGIT = -4  # nearly every (bag, relation) is false
@@ -18,7 +18,7 @@ SUPPORT_SCALE = 4  # lets this one input keep up with the encoder's hundreds
 COMPONENT_DEVIATION = 0.25  # of the companion's first word vectors
 
 
-class EvidencePoolingConfig(RelationConfig):
+class EvidencePoolingConfig(ContextConfig):
     settings_class = EvidencePoolingSettings
 
     def companion(self) -> "EvidencePoolingConfig | None":
@@ -26,10 +26,10 @@ class EvidencePoolingConfig(RelationConfig):
         if not (self.transformer_config and self.companion_share):
             return None
         own = {"transformer_config": None, "sentence_encoder": "pcnn", **self.settings_class.defaults}
-        return type(self)(**{**self.to_dict(), **own})
+        return type(self)(**{**self.to_dict(), **own, "entity_types": None, "kb_relations": None})
 
 
-class EvidencePoolingModel(RelationPreTrainedModel):
+class EvidencePoolingModel(ContextModel):
     """A relation's logit is the attention-weighted mean of the sentences' votes, which also see the bag's size.
 
     Attention alone cannot tell one supporting sentence from ten, and pairs that meet often are more often facts.
@@ -49,20 +49,24 @@ class EvidencePoolingModel(RelationPreTrainedModel):
         self.support = nn.Parameter(torch.empty(config.mlp_size))
         companion = config.companion()
         self.companion = None if companion is None else EvidencePoolingModel(companion)
+        self.add_context()
         self.post_init()
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
+        return self.with_context(self._read(sentences, bags), bags)
+
+    def _read(self, sentences: Sentences, bags: Bags) -> RelationOutput:
         support = bags.sizes.clamp(max=self.config.max_support).log()[bags.index, None]
         vectors = self.hidden(self.dropout(self.encode(sentences)))
         vectors = nn.functional.gelu(vectors + (SUPPORT_SCALE * support * self.support).to(vectors.dtype))
-        attention = bags.softmax(self.queries(vectors))
-        logits = bags.sum(attention * self.classifier(vectors)) + STARTING_LOGIT
+        votes = self.classifier(vectors)
+        logits = bags.sum(bags.softmax(self.queries(vectors)) * votes) + STARTING_LOGIT
+        attention = evidence_weights(votes, sentences, bags)
         loss = bags.binary_cross_entropy(logits)
         if self.companion is None:
             return RelationOutput(loss, logits, attention)
 
         other = self.companion.classify(sentences.with_own_mention_ids(self.config.pad_token_id, MENTION_WORDS), bags)
-        assert other.logits is not None and other.attention is not None
         share = self.config.companion_share
         logits, attention = logits.lerp(other.logits, share), attention.lerp(other.attention, share)
         if loss is None or other.loss is None:
@@ -71,7 +75,7 @@ class EvidencePoolingModel(RelationPreTrainedModel):
         return RelationOutput(loss + other.loss, logits, attention, loss_terms=terms)
 
     def row_names(self) -> RowNames:
-        own: RowNames = dict.fromkeys((self.queries, self.classifier), self.config.relations)
+        own = super().row_names() | dict.fromkeys((self.queries, self.classifier), self.config.relations)
         return own if self.companion is None else own | self.companion.row_names()
 
     def load_pretrained(self, pretrained: PreTrainedModel) -> None:

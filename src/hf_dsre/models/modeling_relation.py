@@ -26,12 +26,17 @@ RowNames = dict[nn.Module | Tensor, list[str]]
 @dataclass
 class RelationOutput(ModelOutput):
     loss: Tensor | None = None
-    logits: Tensor | None = None  # (bags, relations)
-    attention: Tensor | None = None  # (sentences, relations): each sentence's weight in its bag
+    # Every model gives these two. transformers wants a default of None for all fields.
+    logits: Tensor = None  # type: ignore[assignment]  # (bags, relations)
+    attention: Tensor = None  # type: ignore[assignment]  # (sentences, relations): each sentence's weight as evidence
     level_logits: tuple[Tensor, ...] | None = None  # RHIA-EOP: (sentences, nodes) for each level
     order_logits: Tensor | None = None  # RHIA-EOP: (sentences, 2); class 0 is head first
     latent_means: Tensor | None = None  # VAE: (sentences, latent)
     loss_terms: dict[str, Tensor] | None = None
+    # Models that read types or a KB:
+    text_logits: Tensor | None = None  # (bags, relations): as if there were no KB
+    logit_parts: Tensor | None = None  # (bags, relations, 3): what the logits are made of
+    known_entities: Tensor | None = None  # (bags,): how many of the two the KB has
 
 
 class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
@@ -42,6 +47,7 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
     supports_gradient_checkpointing = True
     _auto_class = "AutoModel"  # so that every save carries the code
 
+    accepts_loss_kwargs = False  # keeps `transformers.Trainer` from adding arguments of its own
     multi_label = True  # scores are the sigmoid of the logits; otherwise their softmax
     citations: ClassVar[list[str]] = []  # for the model card
 
@@ -53,10 +59,8 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
         bag_sizes: Tensor,
         mention_ids: Tensor | None = None,
         labels: Tensor | None = None,
-        taught_relations: Tensor | None = None,
         prior_means: Tensor | None = None,
-        totals: Tensor | None = None,
-        step: Tensor | None = None,
+        **details: Tensor,
     ) -> RelationOutput:
         """Score bags, given as the processor gives them.
 
@@ -67,16 +71,13 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
             bag_sizes: (bags,) the number of sentences in each.
             mention_ids: (sentences, 2, words) what each entity's vector is made of, for models that need it.
             labels: (bags, relations) multi-hot, or (bags,) relation ids.
-            taught_relations: (relations,) 0 for each relation that the labels say nothing about.
             prior_means: (bags, latent) the KB's head minus tail. Only the loss reads it.
-            totals: (2,) the numbers of bags and sentences that losses are averaged over, when this batch is one
-                part of a training step.
-            step: the training step, for annealed loss weights.
+            details: any further fields of `Bags`.
         """
         if labels is not None:
             labels = (nn.functional.one_hot(labels, self.config.num_labels) if labels.ndim == 1 else labels).float()
         sentences = Sentences(input_ids, lengths, spans, mention_ids)
-        bags = Bags(bag_sizes, len(lengths), labels, taught_relations, prior_means, totals, step)
+        bags = Bags(bag_sizes, len(lengths), labels, self.config.na_column, prior_means=prior_means, **details)
         return self.classify(sentences, bags)
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
@@ -122,6 +123,10 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
         """The pretrained encoders, which learn at a rate of their own."""
         return [module.transformer for module in self.modules() if isinstance(module, TransformerEmbedding)]
 
+    def context_parameters(self) -> list[nn.Parameter]:
+        """Those that read types and the KB, which also learn at a rate of their own."""
+        return []
+
     def load_pretrained(self, pretrained: PreTrainedModel) -> None:
         """Start a new model from the encoder that its `transformer_config` describes."""
         weights = pretrained.state_dict()
@@ -134,6 +139,8 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
                 initialization.ones_(parameter)
             elif parameter.ndim == 1:
                 initialization.zeros_(parameter)
+            elif hasattr(module, "init_deviation"):
+                initialization.normal_(parameter, std=module.init_deviation)
             elif isinstance(module, nn.Embedding) and module.padding_idx is not None:
                 values = 0.1 * torch.randn_like(parameter)
                 values[module.padding_idx] = 0

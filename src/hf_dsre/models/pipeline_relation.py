@@ -6,9 +6,10 @@ from typing import Any
 
 from transformers import AutoProcessor, Pipeline
 
-from .bags import EncodedBags, blocks
+from .bags import BagContext, EncodedBags, blocks
 from .errors import InputError
 from .mentions import Located, locate_bag
+from .modeling_context import ContextConfig
 from .modeling_relation import RelationPreTrainedModel
 from .scoring import BLOCK_SENTENCES, BagEncoder, Prediction, Scored, Scorer, Selection, log_shortened
 from .sharing import SharedWhole
@@ -44,9 +45,9 @@ class RelationExtractionPipeline(SharedWhole, Pipeline):
         scorer = Scorer(self.model, self.processor, options.get("precision", "fp32"), batch_size or self._batch_size)
         selection = Selection.best(options.get("top_k", 3))
         if isinstance(inputs, Mapping | str) or not isinstance(inputs, Iterable):
-            [prediction] = self.get_iterator([locate_bag(inputs)], scorer, selection)
+            [prediction] = self.get_iterator([inputs], scorer, selection)
             return prediction
-        predictions = self.get_iterator(map(locate_bag, inputs), scorer, selection)
+        predictions = self.get_iterator(inputs, scorer, selection)
         return list(predictions) if isinstance(inputs, Sized) else predictions
 
     def _sanitize_parameters(self, **options: Any) -> tuple[Options, Options, Options]:
@@ -54,17 +55,22 @@ class RelationExtractionPipeline(SharedWhole, Pipeline):
             raise InputError(f"The pipeline takes top_k, batch_size and precision, not {', '.join(sorted(unknown))}.")
         return {}, options, {}
 
-    def get_iterator(
-        self, bags: Iterable[Sequence[Located]], scorer: Scorer, selection: Selection
-    ) -> Iterator[Prediction]:
-        """Predictions for bags whose mentions are known. (transformers' own batching assumes one row an input.)"""
-        for block in blocks(bags, len, BLOCK_SENTENCES):
-            scored = self._forward(self.preprocess(block, scorer), scorer)
-            yield from self.postprocess(block, scored, scorer, selection)
+    def get_iterator(self, inputs: Iterable[Any], scorer: Scorer, selection: Selection) -> Iterator[Prediction]:
+        """In the place of transformers' own batching, which assumes one row an input."""
+        for block in blocks(((bag, locate_bag(bag)) for bag in inputs), lambda both: len(both[1]), BLOCK_SENTENCES):
+            given, located = zip(*block, strict=True)
+            scored = self._forward(self.preprocess(given, located, scorer), scorer)
+            yield from self.postprocess(located, scored, scorer, selection)
         log_shortened(scorer.shortened, scorer.sentences, "Prediction")
 
-    def preprocess(self, bags: Sequence[Sequence[Located]], scorer: Scorer) -> EncodedBags:
-        return scorer.encode(bags)
+    def preprocess(
+        self, given: Sequence[Mapping[str, Any]], located: Sequence[Sequence[Located]], scorer: Scorer
+    ) -> EncodedBags:
+        config = self.model.config
+        if not isinstance(config, ContextConfig):
+            return scorer.encode(located)
+        types = [str(bag.get(role) or "") for bag in given for role in ("head_type", "tail_type")]
+        return scorer.encode(located, BagContext(config.type_numbers(types).reshape(-1, 2)))
 
     def _forward(self, encoded: EncodedBags, scorer: Scorer) -> Scored:
         return scorer.score(encoded)

@@ -9,14 +9,17 @@ import numpy as np
 import torch
 from transformers import BatchFeature, PreTrainedTokenizerFast, ProcessorMixin
 
-from .bags import EncodedBags
+from .bags import EncodedBags, blocks
 from .errors import InputError, damage_as_input_error
 from .mentions import Located, Span, locate_bag
 from .modeling_relation import RelationPreTrainedModel
+from .passages import Passage, Window, windows_of
 from .pipeline_relation import RelationExtractionPipeline
 from .sharing import SharedWhole
 from .token_layout import Layout, crop, fit, mark_mentions, merge_mentions
 from .tokenization import MENTION_WORDS, TokenReader
+
+_CHARACTERS_AT_ONCE = 1 << 20
 
 Bag = Mapping[str, Any]  # as a caller writes it: head, tail, sentences, and perhaps ids and relations
 
@@ -123,6 +126,20 @@ class RelationProcessor(SharedWhole, ProcessorMixin):
             bag_sizes=np.asarray(sizes, dtype=np.int64),
             shortened=shortened,
         )
+
+    def encode_passages(self, passages: Sequence[Passage]) -> list[Window]:
+        """For `reader`. A passage longer than `max_length` gives several windows, which overlap."""
+        if self.names_only:
+            passages = [passage.names_alone() for passage in passages]
+        windows: list[Window] = []
+        frame = self.prefix_ids, self.suffix_ids
+        for block in blocks(enumerate(passages), lambda numbered: len(numbered[1].text), _CHARACTERS_AT_ONCE):
+            encodings = self._reader.backend.encode_batch(
+                [passage.text for _, passage in block], add_special_tokens=False
+            )
+            for (number, passage), tokens in zip(block, encodings, strict=True):
+                windows += windows_of(passage, number, tokens, self.max_length, frame)
+        return windows
 
     def _lay_out(self, text: str, head: Span, tail: Span) -> Layout:
         if self.names_only:

@@ -1,7 +1,7 @@
 """The one way from bags to ranked relations with their evidence: encode, score, rank."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import NotRequired, Protocol, TypedDict
@@ -9,10 +9,10 @@ from typing import NotRequired, Protocol, TypedDict
 import numpy as np
 import torch
 
-from .bags import EncodedBags
+from .bags import BagContext, EncodedBags
 from .errors import InputError
 from .mentions import Located
-from .modeling_relation import RelationPreTrainedModel
+from .modeling_relation import RelationOutput, RelationPreTrainedModel
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +34,7 @@ class RankedRelation(TypedDict):
     label: str
     score: float
     evidence: list[Evidence]
+    text_score: NotRequired[float]
 
 
 Prediction = list[RankedRelation]
@@ -53,7 +54,7 @@ class Selection:
     threshold: float = 0.0
     with_na: bool = False
     max_evidence: int | None = None
-    with_levels: bool = False
+    detailed: bool = False  # with `text_score` and `levels`
 
     @classmethod
     def best(cls, top_k: int | None) -> "Selection":
@@ -66,6 +67,7 @@ class Selection:
 @dataclass
 class Scored:
     scores: np.ndarray  # (bags, relations)
+    text_scores: np.ndarray  # the same without the KB
     attention: np.ndarray  # (sentences, relations)
     level_attention: list[np.ndarray]  # (sentences, nodes) for each level of RHIA-EOP
 
@@ -113,38 +115,38 @@ class Scorer:
         self.sentences = self.shortened = 0  # of all that it has encoded
         self.best_score = 0.0  # of all relations that it could have given
 
-    def predict(self, bags: Sequence[Sequence[Located]], selection: Selection) -> list[Prediction]:
-        return self.rank(bags, self.score(self.encode(bags)), selection)
+    def predict(
+        self, bags: Sequence[Sequence[Located]], selection: Selection, context: BagContext | None = None
+    ) -> list[Prediction]:
+        return self.rank(bags, self.score(self.encode(bags, context)), selection)
 
-    def encode(self, bags: Iterable[Sequence[Located]]) -> EncodedBags:
+    def encode(self, bags: Iterable[Sequence[Located]], context: BagContext | None = None) -> EncodedBags:
         encoded = self.processor.encode_bags(bags)
+        encoded.context = context
         self.sentences += len(encoded.lengths)
         self.shortened += encoded.shortened
         return encoded
 
     def score(self, bags: EncodedBags) -> Scored:
-        batches = list(self._batches(bags))
-        return Scored(
-            np.concatenate([batch.scores for batch in batches]),
-            np.concatenate([batch.attention for batch in batches]),
-            [np.concatenate(level) for level in zip(*(batch.level_attention for batch in batches), strict=True)],
-        )
+        scores, text_scores, attention, levels = [], [], [], []
+        for output in self.outputs(bags):
+            scores.append(self.scores(output.logits))
+            text_scores.append(scores[-1] if output.text_logits is None else self.scores(output.text_logits))
+            attention.append(output.attention.float().cpu().numpy())
+            levels.append([logits.float().softmax(1).cpu().numpy() for logits in output.level_logits or ()])
+        joined_levels = [np.concatenate(level) for level in zip(*levels, strict=True)]
+        return Scored(np.concatenate(scores), np.concatenate(text_scores), np.concatenate(attention), joined_levels)
 
-    def scores(self, bags: EncodedBags, on_batch: Callable[[int], object]) -> np.ndarray:
-        """(bags, relations), without the evidence, which is larger. `on_batch` is told each batch's number of bags."""
-        scores = []
-        for batch in self._batches(bags):
-            scores.append(batch.scores)
-            on_batch(len(batch.scores))
-        return np.concatenate(scores)
-
-    def _batches(self, bags: EncodedBags) -> Iterator[Scored]:
+    def outputs(self, bags: EncodedBags) -> Iterator[RelationOutput]:
         for run in bags.runs(BATCH_TOKENS, self.max_bags):
-            with torch.inference_mode(), autocast(self.precision, self.model.device):
-                output = self.model(**bags.select(run).tensors(self.model.device))
-                scores = self.model.scores(output.logits)
-                levels = [logits.float().softmax(1).cpu().numpy() for logits in output.level_logits or ()]
-            yield Scored(scores.cpu().numpy(), output.attention.float().cpu().numpy(), levels)
+            yield self.run(bags.select(run).tensors(self.model.device))
+
+    def run(self, inputs: Mapping[str, object]) -> RelationOutput:
+        with torch.inference_mode(), autocast(self.precision, self.model.device):
+            return self.model(**inputs)
+
+    def scores(self, logits: torch.Tensor) -> np.ndarray:
+        return self.model.scores(logits).cpu().numpy()
 
     def rank(self, bags: Sequence[Sequence[Located]], scored: Scored, selection: Selection) -> list[Prediction]:
         config = self.model.config
@@ -156,7 +158,7 @@ class Scorer:
 
         kept = scores >= selection.threshold
         starts = np.cumsum([0, *map(len, bags)]).tolist()
-        nodes = self.model.level_nodes() if selection.with_levels else []
+        nodes = self.model.level_nodes() if selection.detailed else []
         predictions: list[Prediction] = [[] for _ in bags]
         for row, column, score in zip(
             kept.nonzero()[0].tolist(), order[kept].tolist(), scores[kept].tolist(), strict=True
@@ -165,6 +167,8 @@ class Scorer:
             levels = [(names, level[rows]) for names, level in zip(nodes, scored.level_attention, strict=False)]
             evidence = _evidence(bags[row], scored.attention[rows, column].tolist(), levels, selection.max_evidence)
             predictions[row].append({"label": labels[column], "score": score, "evidence": evidence})
+            if selection.detailed:
+                predictions[row][-1]["text_score"] = float(scored.text_scores[row, column])
         return predictions
 
 

@@ -5,15 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.bag_table import located_bags
 from ..data.sources import ColumnNames, Data, read_bags
 from ..evaluation.evaluating import Evaluation, evaluate_models
 from ..evaluation.metrics import Ranking
 from ..evaluation.results import METRIC_TITLES, Metrics
 from ..files.opening import PathLike
 from ..files.writing import refuse_overwrite, write_text
+from ..inference.facts import FactEvidence
 from ..inference.loading import Model
-from ..models.scoring import Evidence, Selection
+from ..kb.triples import Kb
+from ..models.scoring import Evidence
 from ..runtime.processes import process_state
 from .pages import render
 
@@ -26,7 +27,7 @@ class _Mistake:
     score: float
     relation: str
     labels: list[str]
-    evidence: Evidence
+    evidence: Evidence | FactEvidence
 
 
 @dataclass
@@ -49,6 +50,7 @@ def evaluate(
     overwrite: bool = False,
     na_label: str | None = None,
     columns: ColumnNames | None = None,
+    kb: Kb | None = None,
 ) -> Metrics | dict[str, Metrics]:
     """The metrics of a model on a split, or on a single file. A list of models gives them by name.
 
@@ -56,10 +58,11 @@ def evaluate(
         model: a folder, a Hub id, a loaded model or a pipeline.
         data: bags with their `na_label` and `columns`, as for `load_bags`.
         report: an HTML file to write, with curves, tables, calibration and the most confident mistakes.
+        kb: triples, for a model that was trained with some. Validation and test pairs are left out of them.
     """
     refuse_overwrite([Path(report)] if report else [], overwrite)
     bags = read_bags(data, na_label, columns)
-    evaluations = evaluate_models(model if isinstance(model, list | tuple) else [model], bags, split, precision)
+    evaluations = evaluate_models(model if isinstance(model, list | tuple) else [model], bags, split, precision, kb)
     if report and process_state().is_main_process:
         title = ", ".join(dict.fromkeys([bags.name, evaluations[0].split.name]))
         sections = [_section(evaluation) for evaluation in evaluations]
@@ -84,8 +87,7 @@ def _mistakes(evaluation: Evaluation) -> list[_Mistake]:
     worst = np.argsort(-scores[rows, columns], kind="stable")[:MISTAKES]
     mistakes = []
     for row, column in zip(rows[worst], columns[worst], strict=True):
-        bag, relation = split.table.slice(row, 1), split.relations[column]
-        [prediction] = evaluation.scorer.predict(list(located_bags(bag)), Selection(max_evidence=1))
-        [evidence] = next(ranked["evidence"] for ranked in prediction if ranked["label"] == relation)
-        mistakes.append(_Mistake(float(scores[row, column]), relation, bag["relations"][0].as_py(), evidence))
+        relation = split.relations[column]
+        evidence = split.best_evidence(evaluation.scorer, row, relation)
+        mistakes.append(_Mistake(float(scores[row, column]), relation, list(split.facts[row]), evidence))
     return mistakes

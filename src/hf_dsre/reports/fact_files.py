@@ -40,13 +40,15 @@ class _CsvWriter(_Writer):
     encoding = "utf-8-sig"  # without the mark, Excel misreads every accent
     fields = ("head", "relation", "tail", "score", "known", "head_id", "tail_id", "sentences")
     evidence_fields = ("text", "document", "start", "end")
+    further_fields = ("text_score", "head_type", "tail_type")
 
     def __init__(self, file: IO[str]) -> None:
         self.rows = csv.writer(file)
-        self.rows.writerow(self.fields + self.evidence_fields)
+        self.rows.writerow(self.fields + self.evidence_fields + self.further_fields)
 
     def add(self, fact: Fact) -> None:
         cells = [*map(fact.get, self.fields), *map(fact["evidence"][0].get, self.evidence_fields)]
+        cells += map(fact.get, self.further_fields)
         # A spreadsheet would run a cell that starts like a formula.
         self.rows.writerow(
             f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell for cell in cells

@@ -1,6 +1,6 @@
 """Self-contained HTML pages. Every value is escaped, so users' text stays text."""
 
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 import jinja2
@@ -9,14 +9,22 @@ from ..inference.facts import FactEvidence
 from ..models.scoring import Evidence
 
 
-def _pieces(sentence: Evidence | FactEvidence) -> list[tuple[str, str]]:
-    """The sentence cut at its mentions: each piece with the roles that cover it."""
-    text, spans = sentence["text"], {"head": sentence["head"], "tail": sentence["tail"]}
-    edges = sorted({0, len(text), *spans["head"], *spans["tail"]})
-    return [
-        (text[start:end], " ".join(role for role, span in spans.items() if start in range(*span)))
-        for start, end in pairwise(edges)
-    ]
+def _needed_spans(evidence: Evidence | FactEvidence) -> list[list[int]]:
+    """All of its text, or of evidence across sentences, the two with the mentions."""
+    parts = evidence.get("parts")
+    return parts if isinstance(parts, list) else [[0, len(evidence["text"])]]
+
+
+def _pieces(evidence: Evidence | FactEvidence) -> list[tuple[str, str]]:
+    """The text cut at its mentions: each piece with the roles that cover it. Sentences between are left out."""
+    text, spans = evidence["text"], {"head": evidence["head"], "tail": evidence["tail"]}
+    needed = _needed_spans(evidence)
+    pieces = []
+    for start, end in pairwise(sorted({*chain(*needed), *spans["head"], *spans["tail"]})):
+        is_shown = text[start:end].isspace() or any(start in range(*span) for span in needed)
+        roles = " ".join(role for role, span in spans.items() if start in range(*span))
+        pieces.append((text[start:end] if is_shown else " […] ", roles))
+    return pieces
 
 
 def _figure(value: float | None) -> str:

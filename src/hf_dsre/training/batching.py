@@ -1,24 +1,38 @@
 """Training batches. Each is a function of the seed and the step alone, which is what makes resuming exact."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 import torch
 
-from ..models.bags import EncodedBags
+from ..models.bags import UNTYPED_SHARE, EncodedBags
+from ..models.passages import Pairs
 from ..runtime.errors import InputError
 from ..runtime.processes import even_shares
 from .settings import TrainingSettings
 
-Batch = dict[str, torch.Tensor]
+Batch = dict[str, torch.Tensor | Pairs]
 
 
 @dataclass
 class Step:
     passes: list[Batch]  # this process's forward passes
     sentences: int  # over all processes
+
+
+class Examples(Protocol):
+    steps_per_epoch: int
+
+    def steps(self, first: int, device: torch.device, rank: int = 0, ranks: int = 1) -> Iterator[Step]: ...
+
+
+def as_floats(arrays: Mapping[str, np.ndarray | None], device: torch.device) -> dict[str, torch.Tensor]:
+    return {
+        name: torch.from_numpy(rows).to(device, torch.float, True) for name, rows in arrays.items() if rows is not None
+    }
 
 
 class TrainingBags:
@@ -69,15 +83,15 @@ class TrainingBags:
         settings = self.settings
         rng = np.random.default_rng([settings.seed, step, 1])
         bags = self.encoded.select(self.bags[examples], settings.max_bag_size, rng)
+        if bags.context:
+            bags.context.types *= rng.random((len(bags), 1)) >= UNTYPED_SHARE
         # Processes average their gradients, so each divides by its part of the step's totals.
         common = {"totals": np.array([len(bags), len(bags.lengths)]) / ranks, "step": np.array(step)}
-        if self.taught_relations is not None:
-            common["taught_relations"] = self.taught_relations
         mine, weight = even_shares(bags.bag_tokens, ranks)[rank], 1
         if not len(mine):  # every process must join the gradient exchange, if only with a bag that weighs nothing
             mine, weight = bags.bag_tokens.argsort()[:1], 0
 
-        passes = []
+        passes: list[Batch] = []
         for run in bags.select(mine).runs(settings.max_batch_tokens, settings.batch_size):
             part, chosen = bags.select(mine[run]), examples[mine[run]]
             per_bag = {"labels": self.labels[chosen] * weight}
@@ -86,9 +100,8 @@ class TrainingBags:
             if settings.compile:
                 part = padded_to_fixed_shape(part, settings.batch_size, self.encoded.lengths.mean())
                 per_bag = {name: np.pad(rows, ((0, len(part) - len(rows)), (0, 0))) for name, rows in per_bag.items()}
-            arrays = {**per_bag, **common}
-            floats = {name: torch.from_numpy(array).to(device, torch.float, True) for name, array in arrays.items()}
-            passes.append({**part.tensors(device), **floats})
+            arrays = {**per_bag, **common, "taught_relations": self.taught_relations}
+            passes.append({**part.tensors(device), **as_floats(arrays, device)})
         return Step(passes, len(bags.lengths))
 
 
@@ -104,6 +117,7 @@ def padded_to_fixed_shape(bags: EncodedBags, batch_size: int, mean_length: float
     def spread(total: int, count: int) -> np.ndarray:
         return np.diff(np.arange(count + 1) * total // count)
 
+    context = bags.context and replace(bags.context, types=np.pad(bags.context.types, ((0, filler_bags), (0, 0))))
     more_rows = ((0, filler_sentences), (0, 0), (0, 0))
     return EncodedBags(
         np.pad(bags.input_ids, (0, filler_tokens)),
@@ -111,4 +125,5 @@ def padded_to_fixed_shape(bags: EncodedBags, batch_size: int, mean_length: float
         np.concatenate([bags.spans, np.tile([0, 1], (filler_sentences, 2, 1))]),
         None if bags.mention_ids is None else np.pad(bags.mention_ids, more_rows),
         np.r_[bags.bag_sizes, spread(filler_sentences, filler_bags)],
+        context=context,
     )

@@ -15,11 +15,13 @@ from ..data.labels import read_hierarchy
 from ..data.vectors import find_vectors, read_vectors
 from ..inference.loading import load_model
 from ..inference.registry import MODEL_CLASSES
-from ..models.configuration_parts import PcnnWordSettings
+from ..kb.index import KbIndex
+from ..models.configuration_parts import KbContextSettings, PcnnWordSettings
 from ..models.modeling_relation import RelationPreTrainedModel
 from ..models.processing_relation import RelationProcessor
 from ..models.tokenization import END, START
 from ..runtime.errors import InputError
+from .context import TrainingFacts, context_fields
 from .recipe import Recipe, SavedModel
 from .vocabulary import Vocabulary
 
@@ -33,13 +35,14 @@ _MARKER_LOOKALIKES = "[]{}"
 _ATTENTION_DROPOUTS = ("attention_probs_dropout_prob", "attention_dropout")
 
 
-def build(recipe: Recipe, data: BagData) -> Built:
+def build(recipe: Recipe, data: BagData, facts: TrainingFacts, kb: KbIndex | None, reads_passages: bool) -> Built:
     if recipe.model_type not in MODEL_CLASSES:
         raise InputError(f"No {recipe.model_type} model is registered. Its file must call hf_dsre.register_model.")
     torch.manual_seed(recipe.training.seed)
     fields = {
         **recipe.model,
         **_label_fields(data.relations, data.na_label),
+        "symmetric": data.symmetric or None,
         "data_checksum": data.checksum,
         "train_sentence_counts": dict(relation_counts(data.splits["train"])[1]),
     }
@@ -47,8 +50,12 @@ def build(recipe: Recipe, data: BagData) -> Built:
         fields["parents"] = parents = read_hierarchy(Path(recipe.training.hierarchy))
         if not parents.keys() & set(data.relations):
             raise InputError(f"{recipe.training.hierarchy} gives a parent to none of the data's relations.")
-    if recipe.training.init_from:
-        return _from_saved(recipe, recipe.training.init_from, data, fields)
+    saved = load_model(recipe.training.init_from) if recipe.training.init_from else None
+    if KbContextSettings in recipe.parts:
+        fields |= context_fields(facts, kb, saved[0].config if saved else None)
+        fields["reads_passages"] = reads_passages
+    if saved:
+        return _from_saved(recipe, *saved, data, fields)
     if recipe.training.encoder:
         return _on_transformer(recipe, recipe.training.encoder, fields)
     return _on_words(recipe, data, fields)
@@ -100,7 +107,7 @@ def _on_transformer(recipe: Recipe, name: str, fields: ConfigFields) -> Built:
     if pretrained.config.is_encoder_decoder or is_text[0] or is_text[-1] or source.pad_token is None:
         raise InputError(f"{name} is not a text encoder of BERT's kind, with start, end and padding tokens.")
     prefix, suffix = framed["input_ids"][: is_text.index(True)], framed["input_ids"][-is_text[::-1].index(True) :]
-    markers = _add_markers(pretrained, source) if recipe.training.markers else []
+    markers = _add_markers(pretrained, source) if recipe.settings().get("markers") else []
 
     fields |= {
         "transformer_config": _encoder_config(pretrained, recipe.training.attention_dropout),
@@ -146,9 +153,10 @@ def describe_saved(name: str) -> SavedModel:
     return SavedModel(model.config.model_type, settings, bool(encoder))
 
 
-def _from_saved(recipe: Recipe, name: str, data: BagData, fields: ConfigFields) -> Built:
+def _from_saved(
+    recipe: Recipe, saved: RelationPreTrainedModel, processor: RelationProcessor, data: BagData, fields: ConfigFields
+) -> Built:
     """The saved model, with the data's relations added to its own."""
-    saved, processor = load_model(name)
     before = saved.cpu().config
     na_label = before.na_label or data.na_label
     # The model's spelling of NA stands for the data's.
@@ -156,13 +164,14 @@ def _from_saved(recipe: Recipe, name: str, data: BagData, fields: ConfigFields) 
     relations = list(dict.fromkeys([*before.relations, *theirs]))
     counts = Counter(before.train_sentence_counts) + Counter(fields["train_sentence_counts"])
     fields |= {**_label_fields(relations, na_label), "train_sentence_counts": dict(counts)}
+    fields["symmetric"] = sorted({*(before.symmetric or ()), *data.symmetric}) or None
     for transformer in saved.transformers():
         fields["transformer_config"] = _encoder_config(transformer, recipe.training.attention_dropout)
-    outdated = ("level_nodes", "calibration", "held_out_fold")
+    outdated = ("level_nodes", "calibration", "held_out_fold", "fusion")
     kept = {key: value for key, value in before.to_dict().items() if key not in outdated}
     model = type(saved)(type(before)(**{**kept, **fields}))
     if model.transformers():
-        _check_length(model, name, processor.tokenizer.model_max_length)
+        _check_length(model, saved.name_or_path, processor.tokenizer.model_max_length)
 
     added = len(relations) - len(before.relations)
     logger.info(f"Starting from a saved model. It keeps its {len(before.relations)} labels, and gains {added}.")

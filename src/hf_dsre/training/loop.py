@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
-from ..evaluation.calibration import fit_calibration
 from ..evaluation.metrics import Ranking
-from ..evaluation.protocols import LabelledSplit
+from ..evaluation.protocols import calibrate, choose_threshold
+from ..evaluation.splits import Split
 from ..hub.folder import save_model
 from ..models.modeling_relation import RelationPreTrainedModel
 from ..models.processing_relation import RelationProcessor
@@ -23,7 +23,7 @@ from ..models.scoring import Scorer, autocast
 from ..runtime.interruption import TrainingInterrupted, deferred_signals
 from ..runtime.memory import release_free_memory
 from ..runtime.progress import progress_bar
-from .batching import Step, TrainingBags
+from .batching import Examples, Step
 from .checkpoints import load_state, save_state
 from .optimization import Optimization
 from .settings import TrainingSettings
@@ -92,8 +92,8 @@ class TrainingLoop:
         accelerator: Accelerator,
         model: RelationPreTrainedModel,
         processor: RelationProcessor,
-        bags: TrainingBags,
-        validation: LabelledSplit,
+        bags: Examples,
+        validation: Split,
         settings: TrainingSettings,
         folder: Path,
     ) -> None:
@@ -220,8 +220,8 @@ class TrainingLoop:
 
     def _validate(self) -> None:
         progress, model = self.progress, self.optimization.evaluated_model.eval()
-        model.config.calibration = None
-        scores = self.validation.score(Scorer(model, self.processor, self.settings.precision))
+        scorer = Scorer(model, self.processor, self.settings.precision)
+        scores = calibrate(self.validation, scorer) if self.settings.calibrate else self.validation.score(scorer)
         if not np.isfinite(scores).all():
             self._diverged("The validation scores are")
         score = Ranking.of(scores, self.validation.labels, sum(self.validation.missed.values())).average_precision()
@@ -247,11 +247,7 @@ class TrainingLoop:
             progress.stopped_by = progress.stopped_by or "patience"
 
     def _save_best(self, model: RelationPreTrainedModel, scores: np.ndarray) -> None:
-        labels = self.validation.labels
-        if self.settings.calibrate:
-            model.config.calibration = fit_calibration(scores, labels)
-            scores = model.calibrated(torch.from_numpy(scores)).numpy()
-        model.config.threshold = Ranking.of(scores, labels).best_threshold()
+        model.config.threshold = choose_threshold(self.validation, scores, self.settings.calibrate)
         if self.accelerator.is_main_process:
             save_model(model, self.processor, self.folder)
 

@@ -1,6 +1,7 @@
 """The optimisers of a run, their schedule, and the moving average of the weights."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,23 +14,30 @@ from .settings import TrainingSettings
 WARMUP_SHARE = 0.05
 ENCODER_WARMUP_STEPS = 100
 AVERAGING_INTERVAL = 4
+CONTEXT_RATE_FACTOR = 3  # the context part starts from nothing, and has only as many steps as the encoder needs
 
 
 class Optimization:
-    """Up to three optimisers: for the word table, for a pretrained transformer, and for the rest."""
+    """An optimiser for each part that the model has: words, a pretrained transformer, the context, and the rest."""
 
     def __init__(self, model: RelationPreTrainedModel, settings: TrainingSettings) -> None:
         self.model, self.settings = model, settings
         self.average = copy.deepcopy(model).requires_grad_(False) if settings.weight_averaging else None
 
+        for transformer in model.transformers():
+            transformer.get_input_embeddings().requires_grad_(not settings.freeze_token_vectors)
         tables = model.word_tables()
         sparse = settings.sparse_words and not settings.compile  # the compiler has no sparse gradients
         for table in tables:
             table.sparse = sparse
         words = [table.weight for table in tables]
-        pretrained = [parameter for module in model.transformers() for parameter in module.parameters()]
-        rest = [parameter for parameter in model.parameters() if parameter not in {*words, *pretrained}]
-        self.clipped = rest + pretrained + ([] if settings.sparse_words else words)
+        learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        in_transformers = {parameter for module in model.transformers() for parameter in module.parameters()}
+        pretrained = [parameter for parameter in learning if parameter in in_transformers]
+        context = model.context_parameters()
+        elsewhere = {*in_transformers, *words, *context}
+        rest = [parameter for parameter in learning if parameter not in elsewhere]
+        self.clipped = rest + context + pretrained + ([] if settings.sparse_words else words)
 
         word_rate = settings.learning_rate if settings.word_learning_rate is None else settings.word_learning_rate
         self.rates = {"rest": settings.learning_rate, "words": word_rate, "encoder": settings.encoder_learning_rate}
@@ -37,10 +45,13 @@ class Optimization:
         if words:
             decay = 0.0 if settings.sparse_words else settings.weight_decay
             self.optimizers["words"] = self._optimizer(words, decay, sparse)
+        if context:
+            self.rates["context"] = CONTEXT_RATE_FACTOR * settings.learning_rate
+            self.optimizers["context"] = self._optimizer(context, settings.weight_decay)
         if pretrained:
             self.optimizers["encoder"] = torch.optim.AdamW(pretrained, weight_decay=settings.weight_decay, fused=True)
 
-    def _optimizer(self, parameters: list[torch.Tensor], decay: float, sparse: bool = False) -> Optimizer:
+    def _optimizer(self, parameters: Sequence[torch.Tensor], decay: float, sparse: bool = False) -> Optimizer:
         if self.settings.optimizer == "sgd":
             return torch.optim.SGD(parameters, weight_decay=decay, fused=not sparse)
         if sparse:
@@ -69,8 +80,12 @@ class Optimization:
         if self.average is not None and number % AVERAGING_INTERVAL == 0:
             # Early on the average forgets faster, so that a short run is not left with its random start.
             decay = min(self.settings.weight_averaging, number / (number + 10)) ** AVERAGING_INTERVAL
+            both = zip(self.average.parameters(), self.model.parameters(), strict=True)
+            averages, weights = zip(
+                *((average, weight) for average, weight in both if weight.requires_grad), strict=True
+            )
             with torch.no_grad():
-                torch._foreach_lerp_(list(self.average.parameters()), list(self.model.parameters()), 1 - decay)
+                torch._foreach_lerp_(averages, weights, 1 - decay)
 
     def _parts(self) -> dict[str, nn.Module | Optimizer]:
         return {"model": self.model, **({} if self.average is None else {"average": self.average}), **self.optimizers}

@@ -11,7 +11,7 @@ from ..files.opening import PathLike, open_text
 from ..models.configuration_parts import MODEL_SETTINGS, PART_SETTINGS, TransformerSettings
 from ..models.settings import Setting, Settings, Value
 from ..runtime.errors import InputError, suggestion
-from .settings import TRAINING_GROUPS, KbSettings, ModelParts, TrainingSettings
+from .settings import TRAINING_GROUPS, ModelParts, TrainingSettings
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +52,7 @@ class Recipe:
     training: TrainingSettings
     parts: ModelParts
     stated: frozenset[str]  # the settings that the recipe or the user gives a value
+    changed: frozenset[str] = frozenset()  # those that the user does
 
     @property
     def model(self) -> Values:
@@ -87,7 +88,7 @@ class RecipeFile:
             raise InputError(f"With these settings, {self.name} {problem}.")
         used = [name for group in TrainingSettings.of(values).groups_in_use(parts) for name in group.definitions]
         training = TrainingSettings.of({name: values[name] for name in used if name in values})
-        return Recipe(self.name, self.model_type, training, parts, frozenset(values))
+        return Recipe(self.name, self.model_type, training, parts, frozenset(values), frozenset(changes))
 
     def used_alone(self) -> Values:
         """The settings that it has a use for, before the user changes any."""
@@ -136,7 +137,7 @@ def load_recipe(
                 f"`hf-dsre train {recipe} --help` lists those that it uses."
             )
         logger.warning(f"{file.name} has no use for {flag} here, and goes on without it.")
-    if KbSettings in chosen.training.groups_in_use(chosen.parts) and not chosen.training.kb:
+    if chosen.training.needs_priors(chosen.parts) and not chosen.training.kb:
         raise InputError(f"{file.name} needs a knowledge base with these settings: pass --kb.")
     return chosen
 

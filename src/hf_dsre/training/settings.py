@@ -6,9 +6,11 @@ from typing import ClassVar
 from ..models.configuration_parts import (
     MIN_LENGTH,
     HierarchySettings,
+    KbContextSettings,
     KbPriorSettings,
     PartSettings,
     PcnnWordSettings,
+    ReaderSettings,
     TransformerSettings,
     WordSettings,
 )
@@ -40,7 +42,10 @@ class HierarchyFileSettings(Settings):
 class KbSettings(Settings):
     title: ClassVar[str] = "inputs"
 
-    kb: PATHS = setting((), "triples; for priors, also the output of embed-kb or a text file of entity vectors")
+    kb: PATHS = setting(
+        (),
+        "triples; for the VAE's priors, also the output of embed-kb or a text file of entity vectors",
+    )
 
 
 class KbEmbeddingSettings(Settings):
@@ -57,7 +62,7 @@ class ScheduleSettings(Settings):
     max_steps: int | None = setting(None, "stop after this many steps", least=1)
     max_minutes: float | None = setting(None, "stop after this much training time; a decaying rate ends with it")
     patience: int | None = setting(None, "stop after this many validations without a better average precision", least=1)
-    validations_per_epoch: int = setting(1, "how often to validate", least=1)
+    validations_per_epoch: float = setting(1.0, "how often to validate", least=0.01)
     seed: int = setting(0, "seeds the weights, the batches and dropout")
     checkpoint_steps: int | None = setting(
         None, "save the state for --resume this often, besides every 5 minutes and each validation", least=1
@@ -68,17 +73,36 @@ class ScheduleSettings(Settings):
 class BatchSettings(Settings):
     title: ClassVar[str] = "batches"
 
-    batch_size: int = setting(64, "bags in a step, over all processes", least=1)
     gradient_accumulation_steps: int = setting(1, "batches in a step", least=1)
     max_batch_tokens: int = setting(32768, "tokens in a forward pass; a larger batch takes several", least=1)
+
+
+class BagBatchSettings(Settings):
+    title: ClassVar[str] = "batches"
+
+    batch_size: int = setting(64, "bags in a step, over all processes", least=1)
     max_bag_size: int | None = setting(None, "train on a fresh sample of this many sentences of a larger bag", least=1)
     bag_per_relation: bool = setting(False, "train on a pair once for each of its relations")
     na_share: float = setting(1.0, "the share of NA bags that each epoch draws", most=1)
     require_prior: bool = setting(False, "drop the training pairs that have no KB prior")
+
+
+class CrossFitSettings(Settings):
+    title: ClassVar[str] = "batches"
+
     cross_fit: str = setting(
         "auto",
         "train two models, each without half the NA pairs; auto does so on the output of align",
         choices=("auto", "always", "never"),
+    )
+
+
+class PassageSettings(Settings):
+    title: ClassVar[str] = "batches"
+
+    passage_batch_size: int = setting(2, "on the output of align: windows in a step, over all processes", least=1)
+    assumed_completeness: float = setting(
+        0.8, "on the output of align: the share of true facts that the loss takes the KB to have", least=0.01, most=1
     )
 
 
@@ -112,6 +136,7 @@ class TransformerTrainingSettings(Settings):
     title: ClassVar[str] = "optimisation"
 
     encoder_learning_rate: float = setting(3e-5, "a transformer's peak rate")
+    freeze_token_vectors: bool = setting(False, "leave a transformer's token vectors as they are")
     gradient_checkpointing: bool = setting(False, "recompute a transformer's activations, to save memory")
     attention_dropout: bool = setting(
         True, "keep a transformer's dropout on attention weights, an eighth of its time on a CPU"
@@ -169,6 +194,9 @@ class TrainingSettings(
     KbEmbeddingSettings,
     ScheduleSettings,
     BatchSettings,
+    BagBatchSettings,
+    CrossFitSettings,
+    PassageSettings,
     OptimisationSettings,
     WordTrainingSettings,
     TransformerTrainingSettings,
@@ -181,19 +209,24 @@ class TrainingSettings(
 ):
     """All the groups in one. In a run, those that it has no use for are at their defaults."""
 
+    def needs_priors(self, model: ModelParts) -> bool:
+        return KbPriorSettings in model or self.require_prior
+
     def groups_in_use(self, model: ModelParts) -> list[type[Settings]]:
         is_new, on_transformer = self.init_from is None, TransformerSettings in model
         hierarchy = model.get(HierarchySettings)
         conditions: dict[type[Settings], bool] = {
             NewModelSettings: is_new,
             HierarchyFileSettings: isinstance(hierarchy, HierarchySettings) and hierarchy.num_levels > 1,
-            KbSettings: KbPriorSettings in model or self.require_prior,
+            KbSettings: KbContextSettings in model or self.needs_priors(model),
+            CrossFitSettings: ReaderSettings not in model,
+            PassageSettings: ReaderSettings in model,
             KbEmbeddingSettings: KbPriorSettings in model,
             WordTrainingSettings: WordSettings in model,
             TransformerTrainingSettings: on_transformer,
             CompileSettings: PcnnWordSettings in model and not on_transformer,
             ContextSettings: not self.names_only,
-            MarkerSettings: is_new and on_transformer,
+            MarkerSettings: is_new and on_transformer and ReaderSettings not in model,
             VocabularySettings: is_new and not on_transformer,
             EntityEntrySettings: is_new and PcnnWordSettings in model and not on_transformer,
         }
@@ -201,3 +234,6 @@ class TrainingSettings(
 
 
 TRAINING_GROUPS: tuple[type[Settings], ...] = TrainingSettings.__bases__
+# Which of a reader's settings have an effect depends on its data.
+FOR_PASSAGES_ONLY = {*PassageSettings.definitions}
+FOR_BAGS_ONLY = {*BagBatchSettings.definitions, *ContextSettings.definitions, "train_length"}

@@ -9,5 +9,5 @@ ROW_RECIPES: dict[str, Path] = {**BUILT_IN, **ABLATIONS}
 TABLES = {
     "rhia-eop": ["pcnn-att", "hnre", "cora", "rhia-eop", *ABLATIONS, "rhia-eop-bert"],
     "vae": ["pcnn-att", "vae-baseline", "vae-normal", "vae-kb"],
-    "ours": ["pcnn-att", "pare", "fast", "best"],
+    "ours": ["pcnn-att", "pare", "fast", "best", "reader"],
 }

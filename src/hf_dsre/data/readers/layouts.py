@@ -17,6 +17,8 @@ COLUMNS = Columns(
         "relation": "relations rel label labels predicate relation_type",
         "head_id": "h_id subject_id subj_id sub_id entity1_id e1_id",
         "tail_id": "t_id object_id obj_id entity2_id e2_id",
+        "head_type": "h_type subject_type subj_type entity1_type e1_type",
+        "tail_type": "t_type object_type obj_type entity2_type e2_type",
         "head_span": "head_pos h_pos",
         "tail_span": "tail_pos t_pos",
         "head_start": "h_start",
@@ -68,11 +70,28 @@ def _entity(record: Record, role: str) -> tuple[str, str, object]:
     return text_of(entity), text_of(record.get(f"{role}_id")), _span(record, role)
 
 
+def _type(record: Record, role: str) -> str:
+    entity = record[role]
+    kind = entity.get("type") if isinstance(entity, dict) else record.get(f"{role}_type")
+    return kind.strip() if isinstance(kind, str) else ""
+
+
 def _row(line: int, record: Record, text: object, to_characters: Callable[[object], object] = lambda span: span) -> Row:
     (head, head_id, head_span), (tail, tail_id, tail_span) = _entity(record, "head"), _entity(record, "tail")
     text = text if isinstance(text, str) else text_of(text)
     spans = to_characters(head_span), to_characters(tail_span)
-    return Row(line, text, head, tail, _relations(record), head_id, tail_id, *spans)
+    return Row(
+        line,
+        text,
+        head,
+        tail,
+        _relations(record),
+        head_id,
+        tail_id,
+        *spans,
+        _type(record, "head"),
+        _type(record, "tail"),
+    )
 
 
 def _sentence(line: int, record: Record) -> list[Row]:

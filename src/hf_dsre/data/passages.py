@@ -1,0 +1,129 @@
+"""Aligned passages on disk: each document that holds a fact, with all its mentions and the KB's facts among them."""
+
+import json
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ..models.bags import ranges
+from ..models.passages import Passage
+from ..runtime.errors import InputError
+from .bag_table import HELD_OUT_SHARE, SPLITS
+
+PASSAGES_FILE = "passages.parquet"
+MENTION = pa.struct({"start": pa.int32(), "end": pa.int32(), "id": pa.string(), "type": pa.string()})
+FACT = pa.struct(dict.fromkeys(("head_id", "relation", "tail_id", "split"), pa.string()))
+SCHEMA = pa.schema(
+    {
+        "document": pa.string(),
+        "offset": pa.int64(),
+        "text": pa.string(),
+        "sentence_ends": pa.list_(pa.int32()),
+        "mentions": pa.list_(MENTION),
+        "facts": pa.list_(FACT),
+    }
+)
+_KEY = b"hf_dsre"
+WELL_COVERED = 0.6  # a passage counts as fully covered from this share of the usual passage's coverage
+
+# Pairs take turns. Those with facts in the order of a hash, so that their shares are exact; any other by its own hash.
+TURNS = round(1 / HELD_OUT_SHARE)
+SPLIT_OF_TURN = np.array([{1: 1, 5: 2}.get(turn, 0) for turn in range(TURNS)])  # places in SPLITS
+
+
+def entity_keys(ids: Sequence[str], seed: int) -> np.ndarray:
+    """A pair's turn is the sum of its entities' keys, modulo `TURNS`. Stored passages depend on this never changing."""
+    return np.array([zlib.crc32(f"{seed}\t{entity}".encode(errors="replace")) >> 8 for entity in ids], np.int64)
+
+
+def write_passages(path: Path, tables: Iterable[pa.Table], relations: list[str], seed: int) -> int:
+    """Returns their number."""
+    count, schema = 0, SCHEMA.with_metadata({_KEY: json.dumps({"relations": relations, "seed": seed})})
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for table in tables:
+            writer.write_table(table.cast(schema))
+            count += len(table)
+    return count
+
+
+@dataclass
+class AlignedPassages:
+    """Entities are numbered by their place in `ids`."""
+
+    passages: list[Passage]
+    ids: list[str]
+    types: list[str | None]
+    relations: list[str]  # with NA
+    facts: np.ndarray  # (facts, head and relation and tail), each once
+    fact_splits: np.ndarray
+    coverage: np.ndarray  # for each passage: how well the KB covers it, beside the usual passage, from 0 to 1
+    seed: int
+
+    def __post_init__(self) -> None:
+        self._entity_keys = entity_keys(self.ids, self.seed)
+        self._related, first = np.unique(self.keys(np.sort(self.facts[:, ::2], 1)), return_index=True)
+        self._related_splits = self.fact_splits[first]
+        self._fact_keys = self.keys(self.facts[:, ::2])
+
+    def keys(self, pairs: np.ndarray) -> np.ndarray:
+        """One number for each row of (pairs, head and tail)."""
+        return pairs[:, 0].astype(np.int64) * len(self.ids) + pairs[:, 1]
+
+    def splits(self, pairs: np.ndarray) -> np.ndarray:
+        """Each pair's place in SPLITS. Both directions share it."""
+        keys = self.keys(np.sort(pairs, 1))
+        places = np.searchsorted(self._related, keys) % len(self._related)
+        drawn = SPLIT_OF_TURN[self._entity_keys[pairs].sum(1) % TURNS]
+        return np.where(self._related[places] == keys, self._related_splits[places], drawn)
+
+    def labels(self, pairs: np.ndarray) -> np.ndarray:
+        """(pairs, relations), with no mark for NA."""
+        first, last = (np.searchsorted(self._fact_keys, self.keys(pairs), side) for side in ("left", "right"))
+        labels = np.zeros((len(pairs), len(self.relations)), bool)
+        labels[np.repeat(np.arange(len(pairs)), last - first), self.facts[ranges(first, last - first), 1]] = True
+        return labels
+
+
+def read_passages(path: Path) -> AlignedPassages:
+    try:
+        table = pq.read_table(path)
+        description = json.loads(table.schema.metadata[_KEY])
+    except (pa.ArrowInvalid, KeyError, TypeError) as error:
+        raise InputError(f"{path} is truncated, damaged or not made by align ({error}).") from error
+    mentions, facts = (table[name].combine_chunks() for name in ("mentions", "facts"))
+    starts, ends, mention_ids, mention_types = mentions.flatten().flatten()
+    named = mention_ids.dictionary_encode()
+    entities, spans = named.indices.to_numpy(), np.stack([starts.to_numpy(), ends.to_numpy()], 1)
+    rows = table.drop_columns(["mentions", "facts"]).to_pylist()
+    passages = [
+        Passage(row["text"], np.array(row["sentence_ends"]), spans[a:b], entities[a:b], row["document"], row["offset"])
+        for row, (a, b) in zip(rows, pairwise(mentions.offsets.to_pylist()), strict=True)
+    ]
+    choices = (named.dictionary, pa.array(description["relations"]), named.dictionary, pa.array(SPLITS))
+    columns = zip(facts.flatten().flatten(), choices, strict=True)
+    heads, relations, tails, splits = (pc.index_in(column, values).to_numpy() for column, values in columns)
+    _, distinct = np.unique(np.column_stack([heads, tails, relations]), axis=0, return_index=True)
+    return AlignedPassages(
+        passages,
+        ids=named.dictionary.to_pylist(),
+        types=mention_types.take(np.unique(entities, return_index=True)[1]).to_pylist(),
+        relations=description["relations"],
+        facts=np.column_stack([heads, relations, tails])[distinct],
+        fact_splits=splits[distinct],
+        coverage=_coverage(passages, pc.list_parent_indices(facts).to_numpy(), heads, tails),
+        seed=description["seed"],
+    )
+
+
+def _coverage(passages: list[Passage], homes: np.ndarray, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+    """A passage that the KB was not made from still holds a few well-known facts, but among few of its entities."""
+    related = np.unique(np.column_stack([np.r_[homes, homes], np.r_[heads, tails]]), axis=0)[:, 0]
+    shares = np.bincount(related, minlength=len(passages)) / [len(set(passage.entities)) for passage in passages]
+    return np.minimum(1, shares / (WELL_COVERED * np.median(shares[homes]))) ** 2

@@ -1,0 +1,95 @@
+"""Whole documents with the entity of each mention, for `reader`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ..kb.index import KbIndex
+from ..models.bags import ranges
+from ..models.passages import Passage, nearby
+from .lexicon import Lexicon
+
+MAX_MEANINGS = 8  # of a name that several entities share, only the best known are considered
+# What speaks for one of them, in log-odds: each KB link to the document's other entities, and another of its names.
+LINK_EVIDENCE, MAX_LINKS, OTHER_NAME_EVIDENCE = 2.5, 6, 3.0
+FAME = 0.5  # the power of its number of links in the whole KB, for its odds before any of that
+
+
+@dataclass
+class PassageBlock:
+    """Some documents, with all their mentions in one row."""
+
+    documents: pa.Table  # document, offset, text, sentence_ends
+    homes: np.ndarray  # the document of each mention
+    spans: np.ndarray
+    entities: np.ndarray
+    certainty: np.ndarray
+
+    def bounds(self) -> np.ndarray:
+        """Where each document's mentions start, and where the last one's end."""
+        return np.searchsorted(self.homes, np.arange(len(self.documents) + 1))
+
+    def passages(self) -> Iterator[Passage]:
+        for row, (first, last) in zip(self.documents.to_pylist(), pairwise(self.bounds().tolist()), strict=True):
+            ends, own = np.array(row["sentence_ends"]), slice(first, last)
+            place = row["document"], row["offset"]
+            yield Passage(row["text"], ends, self.spans[own], self.entities[own], *place, self.certainty[own])
+
+    def facts(self, kb: KbIndex) -> np.ndarray:
+        """(facts, 4): document, head, relation and tail, for each triple whose entities are within reach there."""
+        earlier, later = nearby(self.homes)
+        found, labels = kb.links(self.entities[earlier], self.entities[later])
+        first, second = self.entities[earlier[found]], self.entities[later[found]]
+        relations, is_backwards = np.divmod(labels, 2)
+        heads, tails = np.where(is_backwards, second, first), np.where(is_backwards, first, second)
+        return np.unique(np.column_stack([self.homes[earlier[found]], heads, relations, tails]), axis=0)
+
+
+class PassageReader:
+    """Reads what the scan wrote. A name that several entities share is settled by the rest of its document."""
+
+    def __init__(self, path: Path, lexicon: Lexicon, kb: KbIndex | None, ordinary_words: np.ndarray) -> None:
+        self.path, self.kb, self.ordinary_words = path, kb, ordinary_words
+        candidates = lexicon.candidates()
+        self.name_count, self.meanings = len(lexicon.names), candidates["entity"].to_numpy()
+        self.first_meanings = np.searchsorted(candidates["name"].to_numpy(), np.arange(self.name_count + 1))
+
+    def __iter__(self) -> Iterator[PassageBlock]:
+        file = pq.ParquetFile(self.path)
+        for group in range(file.num_row_groups):
+            table = file.read_row_group(group)
+            column = table["mentions"].combine_chunks()
+            names, starts, ends, doubtful = (part.to_numpy(zero_copy_only=False) for part in column.flatten().flatten())
+            kept = ~(doubtful & np.isin(names, self.ordinary_words))
+            homes = pc.list_parent_indices(column).to_numpy()[kept]
+            spans = np.stack([starts[kept], ends[kept]], 1)
+            yield PassageBlock(table.drop_columns("mentions"), homes, spans, *self._entities(homes, names[kept]))
+
+    def _entities(self, homes: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The entity of each mention, and the chance that it is the right one."""
+        # A use is a name in a document, and an option is one entity that it may stand for.
+        _, first, uses = np.unique(homes * self.name_count + names, return_index=True, return_inverse=True)
+        uses, first = np.argsort(np.argsort(first))[uses], np.sort(first)
+        counts = np.minimum(np.diff(self.first_meanings)[names[first]], MAX_MEANINGS)
+        options = self.meanings[ranges(self.first_meanings[names[first]], counts)]
+        owners = np.repeat(np.arange(len(first)), counts)
+        option_homes, is_shared = homes[first][owners], counts[owners] > 1
+
+        keys = option_homes * (self.meanings.max() + 1) + options
+        log_odds = OTHER_NAME_EVIDENCE * np.isin(keys, keys[~is_shared])
+        if self.kb:
+            earlier, later = nearby(option_homes)
+            matters = (owners[earlier] != owners[later]) & (is_shared[earlier] | is_shared[later])
+            earlier, later = earlier[matters], later[matters]
+            linked = self.kb.are_linked(options[earlier], options[later])
+            links = np.bincount(np.r_[earlier[linked], later[linked]], minlength=len(options))
+            log_odds += LINK_EVIDENCE * np.minimum(links, MAX_LINKS) + FAME * np.log1p(self.kb.degrees(options))
+        odds = np.exp(log_odds)
+        best = np.lexsort((-odds, owners))[np.cumsum(counts) - counts]
+        return options[best][uses], (odds[best] / np.bincount(owners, odds))[uses]

@@ -1,0 +1,87 @@
+"""Running `reader` on passages."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..kb.context import kb_reader
+from ..kb.index import KbIndex
+from ..models.bags import BagContext, blocks
+from ..models.modeling_context import ContextConfig
+from ..models.passages import Pairs, Window, WindowBatch
+from .facts import FactEvidence
+
+BATCH_TOKENS = 4096
+
+
+def window_batches(windows: Iterable[Window], tokens: int = BATCH_TOKENS) -> Iterator[list[Window]]:
+    return blocks(windows, lambda window: len(window.ids), tokens)
+
+
+@dataclass
+class PassageInputs:
+    """Makes the model's inputs. `types` and `kb_numbers` are by the passages' numbers for their entities."""
+
+    config: ContextConfig
+    types: np.ndarray
+    kb: KbIndex | None
+    kb_numbers: np.ndarray
+
+    def __post_init__(self) -> None:
+        self.may_join, self.reader = self.config.may_join(), kb_reader(self.config, self.kb)
+
+    def batch(self, windows: Sequence[Window], untyped: Sequence[bool] | np.ndarray = ()) -> WindowBatch:
+        """`untyped` marks the windows whose types are withheld."""
+        types = [self.types[window.passage.entities[window.mentions]] for window in windows]
+        for place in np.flatnonzero(untyped):
+            types[place] *= 0
+        return WindowBatch(windows, types, self.may_join)
+
+    def tensors(self, batch: WindowBatch, device: torch.device) -> dict[str, Tensor | Pairs]:
+        entities = self.kb_numbers[batch.pair_entities]
+        context = BagContext(batch.pair_types, entities, self.reader).tensors(device)
+        if self.reader:
+            sides = map(batch.neighbours, (batch.pairs.heads, batch.pairs.tails))
+            heads, tails = (side._replace(entities=self.kb_numbers[side.entities]) for side in sides)
+            more = torch.from_numpy(self.reader.paths_by_text(entities, heads, tails)).to(device)
+            context["kb_paths"] = torch.cat([context["kb_paths"], more])
+        return {**batch.tensors(device), **context}
+
+
+class LinkEvidence:
+    """The text that a batch's pairs were read at."""
+
+    def __init__(self, batch: WindowBatch, link_weights: Tensor) -> None:
+        pairs = batch.pairs
+        self.batch, self.weights = batch, link_weights.float().cpu().numpy()[:, 0]
+        self.first_links = np.searchsorted(pairs.link_pairs.numpy(), np.arange(len(pairs) + 1))
+        self.mentions = batch.mentions[np.stack([pairs.link_heads.numpy(), pairs.link_tails.numpy()], 1)]
+
+    def of(self, pair: int) -> list[FactEvidence]:
+        """One item for each choice of sentences, the weightiest first. The weights sum to 1."""
+        items: dict[tuple[int, int], FactEvidence] = {}
+        for link in sorted(range(*self.first_links[pair : pair + 2]), key=lambda link: -self.weights[link]):
+            item = self._item(pair, link)
+            items.setdefault((item["start"], item["end"]), item)["weight"] += float(self.weights[link])
+        return sorted(items.values(), key=lambda item: -item["weight"])
+
+    def _item(self, pair: int, link: int) -> FactEvidence:
+        passage = self.batch.windows[self.batch.pair_windows[pair]].passage
+        head, tail = passage.spans[self.mentions[link]].tolist()
+        needed = sorted({passage.sentence_at(head[0]), passage.sentence_at(tail[0])})
+        start, end = needed[0][0], needed[-1][1]
+        item: FactEvidence = {
+            "text": passage.text[start:end],
+            "weight": 0.0,
+            "head": [head[0] - start, head[1] - start],
+            "tail": [tail[0] - start, tail[1] - start],
+            "document": passage.document,
+            "start": passage.offset + start,
+            "end": passage.offset + end,
+        }
+        if len(needed) > 1:
+            item["parts"] = [[first - start, last - start] for first, last in needed]
+        return item

@@ -1,0 +1,65 @@
+"""What a new model's config says of types and of the knowledge base, from the training data."""
+
+import logging
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..data.bag_data import BagData
+from ..data.passages import AlignedPassages
+from ..kb.context import bag_entities, typed_by_kb
+from ..kb.embeddings import require_shared_ids
+from ..kb.index import KbIndex
+from ..models.modeling_context import ContextConfig
+
+logger = logging.getLogger(__name__)
+
+MAX_TYPES, MIN_TYPE_ENTITIES = 64, 10  # any other type is read as unknown, as too little is known of what it joins
+MAX_KB_RELATIONS = 256
+
+
+@dataclass
+class TrainingFacts:
+    ids: list[str]  # of all the entities in training
+    types: list[str | None]
+    facts: list[tuple[int, str, int]]  # with places in `ids`
+
+    @classmethod
+    def of(cls, data: BagData, passages: AlignedPassages | None, kb: KbIndex | None) -> "TrainingFacts":
+        if passages:
+            rows = passages.facts[passages.fact_splits == 0].tolist()
+            facts = [(head, passages.relations[relation], tail) for head, relation, tail in rows]
+            return cls(passages.ids, typed_by_kb(passages.ids, passages.types, kb, passages.relations), facts)
+        table = data.split("train")
+        relations = enumerate(table["relations"].to_pylist())
+        facts = [(row, relation, len(table) + row) for row, names in relations for relation in names]
+        return cls(*bag_entities(table, kb, data.relations), facts)
+
+
+def context_fields(training: TrainingFacts, kb: KbIndex | None, saved: ContextConfig | None) -> dict[str, Any]:
+    """A saved model keeps its own lists, as its weights go by them."""
+    members = Counter(kind for kind in dict(zip(training.ids, training.types, strict=True)).values() if kind)
+    types = sorted(kind for kind, count in members.most_common(MAX_TYPES) if count >= MIN_TYPE_ENTITIES)
+    types = (saved and saved.entity_types) or types
+    numbers: dict[str | None, int] = {kind: number for number, kind in enumerate(types, 1)}
+    joined = defaultdict(set)
+    for relation, seen in ((saved and saved.joined_types) or {}).items():
+        joined[relation] = {(head, tail) for head, tail in seen}
+    for head, relation, tail in training.facts if types else ():
+        joined[relation].add((numbers.get(training.types[head], 0), numbers.get(training.types[tail], 0)))
+    if types:
+        logger.info(f"The model reads {len(types)} entity types, and joins only those that a training fact joins.")
+
+    kb_relations = None
+    if kb:
+        require_shared_ids(kb.triples.entities, training.ids)
+        entities = kb.triples.entity_indices(training.ids)
+        kb_relations = (saved and saved.kb_relations) or kb.commonest_relations(entities, MAX_KB_RELATIONS)
+        logger.info(f"The KB has links for {np.mean(kb.degrees(entities) > 0):.1%} of the entities in training.")
+    return {
+        "entity_types": types or None,
+        "joined_types": {relation: sorted(map(list, seen)) for relation, seen in sorted(joined.items())} or None,
+        "kb_relations": kb_relations,
+    }
