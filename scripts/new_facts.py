@@ -43,10 +43,11 @@ def main() -> None:
         return hf_dsre.extract(model, documents, names=names, kb=kb, threshold=LOWEST_SCORE, precision="auto")
 
     # The KB is always given, to settle shared names, so that the rows differ only in what the model reads.
-    facts, fusion = {"all": extract()}, model.config.fusion
-    model.config.fusion = CONTEXT_ALONE
+    facts, config = {"all": extract()}, model.config
+    fusions = config.fusion, config.familiar_fusion
+    config.fusion = config.familiar_fusion = CONTEXT_ALONE
     facts["KB alone"] = extract()
-    model.config.fusion, model.config.kb_relations = fusion, None
+    (config.fusion, config.familiar_fusion), config.kb_relations = fusions, None
     facts["text alone"] = extract()
     rows = {name: score(task, found, model.config.threshold) for name, found in facts.items()}
     print(display.table([task.name, *rows["all"]], ([name, *row.values()] for name, row in rows.items())))

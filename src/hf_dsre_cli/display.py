@@ -7,7 +7,7 @@ from hf_dsre.evaluation.results import Figures, Metrics, figures
 
 if TYPE_CHECKING:  # no command waits for another's libraries
     from hf_dsre.data.summary import DataSummary
-    from hf_dsre.documents.alignment import AlignmentReport
+    from hf_dsre.documents.alignment import AlignmentReport, Coverage
     from hf_dsre.training.reproduction import Spread, TableRow
 
 
@@ -66,6 +66,12 @@ def dataset(summary: "DataSummary") -> str:
     return "\n".join(lines)
 
 
+def _kept(row: "Coverage") -> str:
+    if row["kept"]:
+        return "yes"
+    return "for reader" if row["kept_in_passages"] else "no"
+
+
 def alignment(report: "AlignmentReport") -> str:
     rows = [
         [
@@ -75,7 +81,7 @@ def alignment(report: "AlignmentReport") -> str:
             f"{row['coverage']:.0%}",
             row["sentences"],
             row["passage_facts"],
-            "yes" if row["kept"] else "for reader" if row["kept_in_passages"] else "no",
+            _kept(row),
         ]
         for name, row in report["relations"].items()
     ]

@@ -261,10 +261,10 @@ def test_each_na_pair_is_scored_by_the_model_that_did_not_train_on_it(align, hub
     rows = task_rows(0, 120)
     documents = [row["text"] for row in rows]
     align(documents, [(row["h"]["name"], row["relation"], row["t"]["name"]) for row in rows if row["relation"] != "NA"])
-    fit, trained_on = _Run._fit, {}
+    fit, trained_on = _Run.loop, {}
     monkeypatch.setattr(
         _Run,
-        "_fit",
+        "loop",
         lambda run, model, kept, folder: trained_on.update({folder: kept}) or fit(run, model, kept, folder),
     )
     hf_dsre.train("fast", tmp_path / "bags", tmp_path / "model", **{**TINY["fast"], "epochs": 2})

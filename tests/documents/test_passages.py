@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import datasets
 import numpy as np
@@ -11,12 +11,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import TINY, flags, write_corpus
+from training import steps
 from transformers import AutoConfig, AutoProcessor, pipeline
 
 import hf_dsre
-from hf_dsre.data.bag_table import SPLITS, pairs
+from hf_dsre.data.bag_table import SPLITS, is_na, pairs
 from hf_dsre.data.passages import entity_keys
 from hf_dsre.data.sources import read_bags
+from hf_dsre.documents.splitting import split_pairs
 from hf_dsre.evaluation.calibration import LogitParts, fit_fusion
 from hf_dsre.models.bags import Bags
 from hf_dsre.models.passages import Passage, window_bounds
@@ -58,22 +60,26 @@ def test_a_windows_spans_are_its_mentions_tokens(passage_reader):
     processor, text = AutoProcessor.from_pretrained(passage_reader), "😀 Alma founded\x00 Bono. " * 300
     starts = np.array([start for start in range(len(text)) if text.startswith(("Alma", "Bono"), start)])
     ends = np.arange(1, 301) * len(text) // 300
-    windows = processor.encode_passages([Passage(text, ends, np.stack([starts, starts + 4], 1), np.arange(600) % 2)])
+    windows = processor.encode_passages(
+        [(0, Passage(text, ends, np.stack([starts, starts + 4], 1), np.arange(600) % 2))]
+    )
     assert len(windows) > 3 and {mention for window in windows for mention in window.mentions} == set(range(600))
     for window in windows:
         names = [processor.tokenizer.decode(window.ids[start:end]) for start, end in window.spans]
         assert names == [("alma", "bono")[mention % 2] for mention in window.mentions] and len(window.ids) <= 512
 
 
-def test_align_keeps_passages_whose_pairs_are_in_the_splits_of_their_bags(corpus_task, hub):
+def test_align_keeps_passages_whose_facts_are_in_the_splits_of_their_bags(corpus_task, hub):
     data = read_bags(corpus_task / "bags")
     passages = data.passages
     assert data.relations == ["NA", "born", "founder"] and passages.relations == ["NA", "born", "founder", "place"]
     stored = {(passages.ids[h], passages.relations[r], passages.ids[t]) for h, r, t in passages.facts}
     assert stored == table(corpus_task / "kb.tsv") and set(passages.types) == {"ORG", "PER", "LOC"}
     for name, bags in data.splits.items():
-        numbered = np.array([[passages.ids.index(entity) for entity in pair] for pair in pairs(bags)])
-        assert set(passages.splits(numbered)) == {SPLITS.index(name)}
+        numbered = np.array(
+            [[passages.ids.index(entity) for entity in pair] for pair in pairs(bags.filter(~is_na(bags)))]
+        )
+        assert set(passages.splits(numbered, np.zeros(len(numbered), int))) == {SPLITS.index(name)}
     hf_dsre.push(corpus_task / "bags", "tester/aligned")
     assert (
         len(datasets.load_dataset("tester/aligned", "passages")["train"])
@@ -83,7 +89,30 @@ def test_align_keeps_passages_whose_pairs_are_in_the_splits_of_their_bags(corpus
 
 
 def test_the_split_of_a_pair_without_facts_is_fixed_because_stored_passages_rely_on_it():
-    assert entity_keys(["a", "b", "é"], 0).tolist() == [3169750, 11097223, 9528195]
+    assert entity_keys(["a", "b", "é"]).tolist() == [15251390, 7454447, 918669]
+
+
+@pytest.mark.parametrize("facts_in_a_passage", [1, 7, 30, 2000])
+def test_a_tenth_of_the_facts_is_held_out_and_half_of_those_as_whole_passages(facts_in_a_passage):
+    owners, in_sentence = np.arange(2000) // facts_in_a_passage, np.arange(2000) % 5 < 2
+    splits = split_pairs(owners, in_sentence, seed=0)
+    assert np.bincount(splits).tolist() == [1600, 200, 200] and np.bincount(splits[in_sentence]).tolist() == [
+        640,
+        80,
+        80,
+    ]
+    unseen = np.count_nonzero(~np.isin(owners[splits == 1], owners[splits == 0]))
+    assert unseen == pytest.approx(
+        {1: 200, 7: 100, 30: 100, 2000: 0}[facts_in_a_passage], abs=30
+    )  # to within a passage
+
+
+def test_no_held_out_pair_or_passage_is_trained_on(corpus_task, on_passages):
+    examples = steps.make_loop("reader", corpus_task / "bags", **on_passages).bags
+    trained = {window.number for window in examples.windows}
+    assert len(trained) < 112 and all(examples.passages.split_shares[number, 0] > 0 for number in trained)
+    passes = [step.passes[0] for step in islice(examples.steps(0, torch.device("cpu")), examples.steps_per_epoch)]
+    assert sum(int((batch["labels"][:, 1:].sum(1) * batch["importance"]).sum()) for batch in passes) == 230
 
 
 def test_documents_that_the_kb_does_not_cover_teach_little_or_nothing(tmp_path):
@@ -115,10 +144,14 @@ def test_a_missing_label_costs_little_where_the_model_is_sure():
 def test_the_fusion_finds_the_weights_and_how_complete_the_labels_are(completeness):
     rng = np.random.default_rng(0)
     parts, known = rng.normal(0, 3, (20_000, 1, 3)).astype(np.float32), np.full(20_000, 2)
-    chances = 1 / (1 + np.exp(-(0.5 * parts[..., 0] + parts[..., 2] - 1)))
-    read = LogitParts(parts, known, np.arange(20_000), np.ones(20_000))
-    fusion, found = fit_fusion(read, rng.random(chances.shape) < chances * completeness)
-    assert found == pytest.approx(completeness, abs=0.03) and np.abs(read.scores(fusion) - chances).mean() < 0.03
+    parts[..., 1] = parts[..., 2]  # so that one set of weights is right with the KB and without
+    is_familiar = np.arange(20_000) % 2 == 0
+    chances = 1 / (1 + np.exp(-(0.5 * parts[..., 0] + parts[..., 2] - 1 + 2 * is_familiar[:, None])))
+    read, config = LogitParts(parts, known, np.arange(20_000), is_familiar, np.ones(20_000)), hf_dsre.ReaderConfig()
+    fit_fusion(read, rng.random(chances.shape) < chances * completeness, config)
+    assert config.kb_completeness == pytest.approx(completeness, abs=0.03)
+    assert np.abs(read.scores(config) - chances).mean() < 0.03
+    assert config.familiar_fusion[2][2] - config.fusion[2][2] == pytest.approx(2, abs=0.4)
 
 
 def test_reader_finds_the_missing_facts_also_across_sentences(extract, documents, corpus_task):

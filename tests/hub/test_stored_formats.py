@@ -57,7 +57,7 @@ def test_version_2_bags_open_whole_with_their_types_and_passages():
     expected, data = json.loads((folder / "expected.json").read_text()), read_bags(folder / "bags")
     assert list(hf_dsre.load_bags(folder / "bags")["test"]) == expected["test_bags"] and data.symmetric == ["founder"]
     assert [passage.text for passage in data.passages.passages[:2]] == expected["documents"]
-    assert data.passages.splits(data.passages.facts[:, ::2]).tolist() == expected["fact_splits"]
+    assert list(map(list, data.passages.held_out_pairs())) == expected["held_out_pairs"]
 
 
 def test_stored_bags_and_embeddings_open_whole():

@@ -11,22 +11,23 @@ import torch
 from hf_dsre.data.sources import read_bags
 from hf_dsre.training import run
 from hf_dsre.training.building import describe_saved
+from hf_dsre.training.preparation import Preparation
 from hf_dsre.training.recipe import load_recipe
 from hf_dsre_cli.main import main
 
 
 def prepared_run(recipe, data, folder=Path("unused"), **settings):
     chosen = load_recipe(recipe, settings, None, describe_saved)
-    return run._Run(chosen, read_bags(data), run._accelerator(chosen, folder), folder)
+    return run._Run(Preparation(chosen, read_bags(data)), run._accelerator(chosen, folder), folder)
 
 
 def make_loop(recipe, data, **settings):
     """Without dropout."""
     ready = prepared_run(recipe, data, **{"precision": "fp32", **settings})
-    for module in ready.model.modules():
+    for module in ready.prepared.model.modules():
         if isinstance(module, torch.nn.Dropout):
             module.p = 0.0
-    return ready.loop(ready.model, ready.kept, ready.folder)
+    return ready.loop(ready.prepared.model, ready.prepared.kept, ready.folder)
 
 
 def gradients(loop):

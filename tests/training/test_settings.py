@@ -224,6 +224,17 @@ def test_a_saved_model_keeps_the_relations_that_the_data_lacks(recipe, trained, 
     assert pipeline("relation-extraction", model=str(tmp_path / "model"))(bag)[0]["label"] == "/org/company/founders"
 
 
+def test_a_saved_model_gains_kb_context_and_keeps_it(trained, passage_reader, corpus_task, cli, tmp_path):
+    command = ["train", "reader", "--data", corpus_task / "bags", "--kb", corpus_task / "kb.tsv", "--max-steps", 1]
+    cli(*command, "--init-from", trained("reader"), "--output-dir", tmp_path / "gained")
+    assert "context.kb.head" in cli.messages and AutoConfig.from_pretrained(tmp_path / "gained").reads_passages
+    cli(*command, "--init-from", passage_reader, "--learning-rate", 0, "--output-dir", tmp_path / "kept")
+    old, new = (
+        AutoModel.from_pretrained(folder).context.state_dict() for folder in (passage_reader, tmp_path / "kept")
+    )
+    torch.testing.assert_close(new, old)
+
+
 def test_embed_kb_reads_its_data_as_told(cli, tmp_path):
     rows = "".join(
         f"{row['text']},{row['h']['name']},{row['t']['name']},{row['relation']}\n"

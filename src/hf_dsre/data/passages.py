@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..models.bags import ranges
-from ..models.passages import Passage
+from ..models.passages import Passage, nearby
 from ..runtime.errors import InputError
-from .bag_table import HELD_OUT_SHARE, SPLITS
+from .bag_table import SPLITS
 
 PASSAGES_FILE = "passages.parquet"
 MENTION = pa.struct({"start": pa.int32(), "end": pa.int32(), "id": pa.string(), "type": pa.string()})
@@ -28,24 +28,23 @@ SCHEMA = pa.schema(
         "sentence_ends": pa.list_(pa.int32()),
         "mentions": pa.list_(MENTION),
         "facts": pa.list_(FACT),
+        "split_shares": pa.list_(pa.float32()),
     }
 )
 _KEY = b"hf_dsre"
 WELL_COVERED = 0.6  # a passage counts as fully covered from this share of the usual passage's coverage
 
-# Pairs take turns. Those with facts in the order of a hash, so that their shares are exact; any other by its own hash.
-TURNS = round(1 / HELD_OUT_SHARE)
-SPLIT_OF_TURN = np.array([{1: 1, 5: 2}.get(turn, 0) for turn in range(TURNS)])  # places in SPLITS
+_DRAWS = 1000
 
 
-def entity_keys(ids: Sequence[str], seed: int) -> np.ndarray:
-    """A pair's turn is the sum of its entities' keys, modulo `TURNS`. Stored passages depend on this never changing."""
-    return np.array([zlib.crc32(f"{seed}\t{entity}".encode(errors="replace")) >> 8 for entity in ids], np.int64)
+def entity_keys(ids: Sequence[str]) -> np.ndarray:
+    """Their sum draws a split for a pair without facts. Stored passages depend on this never changing."""
+    return np.array([zlib.crc32(entity.encode(errors="replace")) >> 8 for entity in ids], np.int64)
 
 
-def write_passages(path: Path, tables: Iterable[pa.Table], relations: list[str], seed: int) -> int:
+def write_passages(path: Path, tables: Iterable[pa.Table], relations: list[str]) -> int:
     """Returns their number."""
-    count, schema = 0, SCHEMA.with_metadata({_KEY: json.dumps({"relations": relations, "seed": seed})})
+    count, schema = 0, SCHEMA.with_metadata({_KEY: json.dumps({"relations": relations})})
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
         for table in tables:
             writer.write_table(table.cast(schema))
@@ -64,10 +63,10 @@ class AlignedPassages:
     facts: np.ndarray  # (facts, head and relation and tail), each once
     fact_splits: np.ndarray
     coverage: np.ndarray  # for each passage: how well the KB covers it, beside the usual passage, from 0 to 1
-    seed: int
+    split_shares: np.ndarray  # (passages, splits): how the pairs without a fact are shared out
 
     def __post_init__(self) -> None:
-        self._entity_keys = entity_keys(self.ids, self.seed)
+        self._entity_keys = entity_keys(self.ids)
         self._related, first = np.unique(self.keys(np.sort(self.facts[:, ::2], 1)), return_index=True)
         self._related_splits = self.fact_splits[first]
         self._fact_keys = self.keys(self.facts[:, ::2])
@@ -76,12 +75,27 @@ class AlignedPassages:
         """One number for each row of (pairs, head and tail)."""
         return pairs[:, 0].astype(np.int64) * len(self.ids) + pairs[:, 1]
 
-    def splits(self, pairs: np.ndarray) -> np.ndarray:
-        """Each pair's place in SPLITS. Both directions share it."""
+    def splits(self, pairs: np.ndarray, passages: np.ndarray) -> np.ndarray:
+        """The place in SPLITS of each pair, as seen in each of these passages. Both directions share it."""
         keys = self.keys(np.sort(pairs, 1))
         places = np.searchsorted(self._related, keys) % len(self._related)
-        drawn = SPLIT_OF_TURN[self._entity_keys[pairs].sum(1) % TURNS]
+        draws = (self._entity_keys[pairs].sum(1) % _DRAWS + 0.5) / _DRAWS
+        drawn = (draws[:, None] > self.split_shares[passages, :-1].cumsum(1)).sum(1)
         return np.where(self._related[places] == keys, self._related_splits[places], drawn)
+
+    def of_split(self, name: str) -> list[tuple[int, Passage]]:
+        """The passages that it is read in, with their numbers."""
+        numbers = np.flatnonzero(self.split_shares[:, SPLITS.index(name)] > 0).tolist()
+        return [(number, self.passages[number]) for number in numbers]
+
+    def held_out_pairs(self) -> list[tuple[str, str]]:
+        pairs = [self.facts[self.fact_splits > 0, ::2]]
+        for number in np.flatnonzero(self.split_shares[:, 0] < 1):
+            entities = self.passages[number].entities
+            near = entities[np.stack(nearby(np.zeros(len(entities))), 1)]
+            pairs.append(near[self.splits(near, np.full(len(near), number)) > 0])
+        heads, tails = np.divmod(np.unique(self.keys(np.concatenate(pairs))), len(self.ids))
+        return [(self.ids[head], self.ids[tail]) for head, tail in zip(heads.tolist(), tails.tolist(), strict=True)]
 
     def labels(self, pairs: np.ndarray) -> np.ndarray:
         """(pairs, relations), with no mark for NA."""
@@ -101,7 +115,7 @@ def read_passages(path: Path) -> AlignedPassages:
     starts, ends, mention_ids, mention_types = mentions.flatten().flatten()
     named = mention_ids.dictionary_encode()
     entities, spans = named.indices.to_numpy(), np.stack([starts.to_numpy(), ends.to_numpy()], 1)
-    rows = table.drop_columns(["mentions", "facts"]).to_pylist()
+    rows = table.drop_columns(["mentions", "facts", "split_shares"]).to_pylist()
     passages = [
         Passage(row["text"], np.array(row["sentence_ends"]), spans[a:b], entities[a:b], row["document"], row["offset"])
         for row, (a, b) in zip(rows, pairwise(mentions.offsets.to_pylist()), strict=True)
@@ -118,7 +132,7 @@ def read_passages(path: Path) -> AlignedPassages:
         facts=np.column_stack([heads, relations, tails])[distinct],
         fact_splits=splits[distinct],
         coverage=_coverage(passages, pc.list_parent_indices(facts).to_numpy(), heads, tails),
-        seed=description["seed"],
+        split_shares=table["split_shares"].combine_chunks().flatten().to_numpy().reshape(-1, len(SPLITS)),
     )
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from ..data.bag_data import BagData, RowCounts
-from ..data.bag_table import SCHEMA, SPLITS, TYPED_SCHEMA, sentence_column
-from ..data.passages import PASSAGES_FILE, SPLIT_OF_TURN, TURNS, entity_keys, write_passages
+from ..data.bag_table import HELD_OUT_SHARE, SCHEMA, SPLITS, TYPED_SCHEMA, sentence_column
+from ..data.passages import PASSAGES_FILE, write_passages
 from ..data.prepared import refuse_prepared_overwrite, write_prepared
 from ..files.opening import PathLike
 from ..kb.triples import Kb, Triples, kb_paths, read_triples
@@ -28,21 +28,12 @@ NA = "NA"
 MAX_ALIGNED_BAG = 5000
 MAX_HELD_OUT_NA = 50_000
 
-# Both directions of a pair share a split. Pairs with facts and those without are each cut in the same shares.
-# Those with a fact in a sentence come first, so that their shares are exact too.
-_RELATED = f"""
-CREATE TABLE related AS
-WITH unordered AS (
-         SELECT least(head, tail) AS low, greatest(head, tail) AS high, min(across) AS across,
-                min(hash(least(h.id, t.id), greatest(h.id, t.id), $seed)) AS place
-         FROM (SELECT head, tail, false AS across FROM facts UNION ALL SELECT head, tail, true FROM passage_facts)
-         JOIN ids h ON h.entity = head JOIN ids t ON t.entity = tail GROUP BY low, high)
-SELECT low, high, (row_number() OVER (ORDER BY across, place) - 1) % {TURNS} AS turn FROM unordered
-"""
+# Both directions of a pair share a split. Pairs without a fact are cut in the same shares as the others, by a hash.
 _LABELLED = f"""
 CREATE TABLE labelled AS
 SELECT head, tail, sentences, facts.head IS NOT NULL AS is_fact, hash(h.id, $seed, t.id) AS draw,
-       $splits[coalesce(turn, (h.key + t.key) % {TURNS}) + 1] AS split
+       coalesce(related.split, CASE hash(least(h.id, t.id), greatest(h.id, t.id), $seed) % {round(1 / HELD_OUT_SHARE)}
+           WHEN 1 THEN 'validation' WHEN 5 THEN 'test' ELSE 'train' END) AS split
 FROM pairs LEFT JOIN (SELECT DISTINCT head, tail FROM facts) facts USING (head, tail)
 JOIN ids h ON h.entity = head JOIN ids t ON t.entity = tail
 LEFT JOIN related ON low = least(head, tail) AND high = greatest(head, tail)
@@ -114,6 +105,7 @@ def align(
             in_bags = sorted(name for name, row in coverage.items() if row["kept"])
             in_passages = sorted(name for name, row in coverage.items() if row["kept_in_passages"])
             store.add_kb_types({*in_bags, *in_passages})
+            labels.split(seed)
             counts, na_bags = _sample(store, na_ratio, seed)
 
             rows = {
@@ -122,7 +114,7 @@ def align(
                 if bags or split == "train"
             }
             data = BagData({}, [NA, *in_bags], NA, rows, aligned=True, symmetric=sorted(set(symmetric)))
-            passages = write_passages(store.folder / PASSAGES_FILE, labels.tables(), [NA, *in_passages], seed)
+            passages = write_passages(store.folder / PASSAGES_FILE, labels.tables(), [NA, *in_passages])
             data.passage_file = store.folder / PASSAGES_FILE if passages else None
             write_prepared(data, Path(output_dir), {split: _batches(store, triples, split) for split in rows})
             return {
@@ -142,7 +134,7 @@ def align(
 def _choose_relations(
     store: PairStore, triples: Triples, labels: PassageLabels, chosen: Sequence[str] | None, min_count: int
 ) -> dict[str, Coverage]:
-    """Make the tables `facts` and `passage_facts`: the KB's triples in the text, for the relations that are kept."""
+    """Make the table `facts`: the KB's triples that are in a sentence, for the relations that are kept."""
 
     def is_kept(name: str, facts: int) -> bool:
         return name != NA and facts > 0 and (name in chosen if chosen else facts >= min_count)
@@ -189,12 +181,8 @@ def _why_none_is_kept(
 def _sample(store: PairStore, na_ratio: float, seed: int) -> tuple[dict[str, tuple[int, int]], int]:
     """Make a table of pairs for each split. Returns each one's bags and sentences, and the number of NA bags."""
     database = store.database
-    entities = np.arange(len(store.ids), dtype=np.int32)
-    database.from_arrow(pa.table({"entity": entities, "id": store.ids, "key": entity_keys(store.ids, seed)})).create(
-        "ids"
-    )
-    database.execute(_RELATED, {"seed": seed})
-    database.execute(_LABELLED, {"seed": seed, "splits": [SPLITS[place] for place in SPLIT_OF_TURN]})
+    database.from_arrow(pa.table({"entity": np.arange(len(store.ids), dtype=np.int32), "id": store.ids})).create("ids")
+    database.execute(_LABELLED, {"seed": seed})
     counts, na_bags = {}, 0
     for split in SPLITS:
         pairs = f"FROM labelled WHERE split = '{split}'"

@@ -1,4 +1,4 @@
-"""The passages that `align` keeps, with the KB's facts in each."""
+"""The passages that `align` keeps, with the KB's facts in each, and the split of every fact."""
 
 from collections.abc import Iterator
 
@@ -6,41 +6,65 @@ import numpy as np
 import pyarrow as pa
 
 from ..data.bag_table import SPLITS
-from ..data.passages import FACT, MENTION, SCHEMA, SPLIT_OF_TURN
+from ..data.passages import FACT, MENTION, SCHEMA
 from .pairs import PairStore
+from .splitting import TRAIN, split_pairs
 
 
 class PassageLabels:
     def __init__(self, store: PairStore) -> None:
         assert store.kb
         self.store, self.kb = store, store.kb
-        self.of_blocks = [block.facts(self.kb).astype(np.int32) for block in store.passages()]
-        self.facts = np.unique(np.concatenate([np.zeros((0, 4), np.int32), *self.of_blocks])[:, 1:], axis=0)
+        self.of_blocks, self.first_passages = [], [0]  # passages are numbered through all blocks
+        for block in store.passages():
+            self.of_blocks.append(block.facts(self.kb) + np.array([self.first_passages[-1], 0, 0, 0]))
+            self.first_passages.append(self.first_passages[-1] + len(block.documents))
+        self.facts = np.unique(self._sightings()[:, 1:], axis=0)
+
+    def _sightings(self) -> np.ndarray:
+        """Passage, head, relation and tail, in the order of the passages."""
+        return np.concatenate([np.zeros((0, 4), np.int64), *self.of_blocks])
+
+    def _keys(self, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        return np.minimum(heads, tails).astype(np.int64) * len(self.store.ids) + np.maximum(heads, tails)
 
     def keep(self, relations: list[int]) -> None:
-        """Drop the other relations, and make the table `passage_facts`."""
         self.of_blocks = [facts[np.isin(facts[:, 2], relations)] for facts in self.of_blocks]
-        self.facts = self.facts[np.isin(self.facts[:, 1], relations)]
-        pairs = pa.table({"head": self.facts[:, 0], "tail": self.facts[:, 2]})
-        self.store.database.from_arrow(pairs).create("passage_facts")
+
+    def split(self, seed: int) -> None:
+        """Split the pairs of these facts and of the table `facts`, and make the table `related` of that."""
+        passages, heads, _, tails = self._sightings().T
+        in_bags = self._keys(*self.store.database.sql("SELECT head, tail FROM facts").fetchnumpy().values())
+        self.keys, first = np.unique(np.r_[self._keys(heads, tails), in_bags], return_index=True)
+        count = self.first_passages[-1]
+        owners = np.r_[passages, np.full(len(in_bags), count)][first]  # one more stands for "in no passage"
+        self.splits = split_pairs(owners, np.isin(self.keys, in_bags), seed)
+
+        owned = np.zeros((count + 1, len(SPLITS)), np.float32)
+        np.add.at(owned, (owners, self.splits), np.float32(1))
+        owned[owned.sum(1) == 0, TRAIN] = 1  # it only repeats facts of earlier passages
+        self.split_shares = owned / owned.sum(1, keepdims=True)
+        low, high = np.divmod(self.keys, len(self.store.ids))
+        related = pa.table({"low": low, "high": high, "split": pa.array(SPLITS).take(self.splits)})
+        self.store.database.from_arrow(related).create("related")
 
     def tables(self) -> Iterator[pa.Table]:
         """The documents that hold a fact. Of any other, the KB says nothing, so it must not teach "no relation"."""
-        count = len(self.store.ids)
-        related = self.store.database.sql(f"SELECT low::BIGINT * {count} + high AS key, turn FROM related ORDER BY key")
-        keys, turns = related.fetchnumpy().values()
         ids, types = pa.array(self.store.ids, pa.string()), pa.array(self.store.types, pa.string())
         relations, splits = pa.array(list(self.kb.triples.relations)), pa.array(SPLITS)
-        for block, facts in zip(self.store.passages(), self.of_blocks, strict=True):
-            homes, heads, labels, tails = facts.astype(np.int64).T
-            places = SPLIT_OF_TURN[
-                turns[np.searchsorted(keys, np.minimum(heads, tails) * count + np.maximum(heads, tails))]
-            ]
+        for block, facts, first in zip(self.store.passages(), self.of_blocks, self.first_passages, strict=False):
+            homes, heads, labels, tails = facts.T
+            places = self.splits[np.searchsorted(self.keys, self._keys(heads, tails))]
             fact_columns = [ids.take(heads), relations.take(labels), ids.take(tails), splits.take(places)]
             mention_columns = [*block.spans.T, ids.take(block.entities), types.take(block.entities)]
-            fact_bounds = np.searchsorted(homes, np.arange(len(block.documents) + 1))
-            lists = _lists(block.bounds(), mention_columns, MENTION), _lists(fact_bounds, fact_columns, FACT)
-            yield pa.table([*block.documents.columns, *lists], schema=SCHEMA).filter(np.diff(fact_bounds) > 0)
+            fact_bounds = np.searchsorted(homes - first, np.arange(len(block.documents) + 1))
+            columns = [
+                *block.documents.columns,
+                _lists(block.bounds(), mention_columns, MENTION),
+                _lists(fact_bounds, fact_columns, FACT),
+                self.split_shares[first : first + len(block.documents)].tolist(),
+            ]
+            yield pa.table(columns, schema=SCHEMA).filter(np.diff(fact_bounds) > 0)
 
 
 def _lists(bounds: np.ndarray, columns: list[pa.Array], kind: pa.StructType) -> pa.ListArray:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from ..models.modeling_context import IMPOSSIBLE, UNFITTED_WEIGHTS, fused
+from ..models.modeling_context import IMPOSSIBLE, UNFITTED_WEIGHTS, ContextConfig, fused
 from .results import ScoreBin
 
 # Nearly every (bag, relation) scores about zero. Counting those would make any model look calibrated.
@@ -24,11 +24,16 @@ class LogitParts:
     parts: np.ndarray  # (places, relations, 3), as `fused` takes them
     known: np.ndarray  # how many of the pair's entities the KB has
     pairs: np.ndarray  # the row of the split
+    is_familiar: np.ndarray  # the model was trained on other pairs of the passage
     coverage: np.ndarray | None  # how well the KB covers the passage, where labels are known to be incomplete
 
-    def scores(self, fusion: list[list[float]] | None) -> np.ndarray:
+    def scores(self, config: ContextConfig) -> np.ndarray:
         """(pairs, relations)"""
-        of_places = fused(torch.from_numpy(self.parts), torch.from_numpy(self.known), fusion).sigmoid().numpy()
+        parts, known = torch.from_numpy(self.parts), torch.from_numpy(self.known)
+        new, familiar = (
+            fused(parts, known, fusion).sigmoid().numpy() for fusion in (config.fusion, config.familiar_fusion)
+        )
+        of_places = np.where(self.is_familiar[:, None], familiar, new)
         scores = np.zeros((self.pairs.max() + 1, of_places.shape[1]), np.float32)
         np.maximum.at(scores, self.pairs, of_places)
         return scores
@@ -72,8 +77,8 @@ def fit_calibration(scores: np.ndarray, labels: np.ndarray) -> list[float]:
     return weights.tolist() if weights[0] > 0.01 else identity
 
 
-def fit_fusion(read: LogitParts, labels: np.ndarray) -> tuple[list[list[float]], float]:
-    """The config's `fusion` and `kb_completeness`. Every pair also counts as one of entities that the KB lacks."""
+def fit_fusion(read: LogitParts, labels: np.ndarray, config: ContextConfig) -> None:
+    """Set the config's fusions and `kb_completeness`. Every pair also counts as one of entities that the KB lacks."""
     text, labels = read.parts[..., 0], labels[read.pairs]
     is_likely = read.parts.max(2) >= np.log(_MIN_FITTED_SCORE)
     places, columns = np.nonzero((is_likely | labels) & (text > IMPOSSIBLE))
@@ -86,16 +91,17 @@ def fit_fusion(read: LogitParts, labels: np.ndarray) -> tuple[list[list[float]],
     context = read.parts[places, columns, np.where(cases > 0, 2, 1)]
     shared = np.stack([text[places, columns], context, np.ones(len(places))], 1)
     by_case = [shared * (cases == case)[:, None] for case in range(3)]
-    weights, completeness = _fit_logistic(
-        np.concatenate([shared, *by_case], 1),
+    weights, config.kb_completeness = _fit_logistic(
+        np.concatenate([shared, shared * read.is_familiar[places, None], *by_case], 1),
         labels[places, columns],
-        start=UNFITTED_WEIGHTS + [0.0] * 9,
-        pulls=[_SHARED_PULL, _SHARED_PULL, _PULL] + [_CASE_PULL, _CASE_PULL, _SHARED_PULL] * 3,
+        start=UNFITTED_WEIGHTS + [0.0] * 12,
+        pulls=[_SHARED_PULL, _SHARED_PULL, _PULL] * 2 + [_CASE_PULL, _CASE_PULL, _SHARED_PULL] * 3,
         # A pair counts once in all: in however many passages, and whether with the KB or without.
         importance=1 / np.bincount(read.pairs)[read.pairs[places]] / (1 + (read.known[places] > 0)),
         coverage=None if read.coverage is None else read.coverage[places],
     )
-    return (weights[:3] + weights[3:].reshape(3, 3)).tolist(), completeness
+    common, if_familiar, *of_cases = weights.reshape(5, 3)
+    config.fusion, config.familiar_fusion = (common + of_cases).tolist(), (common + if_familiar + of_cases).tolist()
 
 
 def reliability(scores: np.ndarray, labels: np.ndarray) -> list[ScoreBin]:

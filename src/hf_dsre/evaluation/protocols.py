@@ -21,8 +21,8 @@ def calibrate(split: Split, scorer: Scorer) -> np.ndarray:
     if isinstance(model, ContextModel) and model.context is not None:
         read = split.logit_parts(scorer)
         if np.isfinite(read.parts).all():
-            config.fusion, config.kb_completeness = fit_fusion(read, split.labels)
-        return read.scores(config.fusion)
+            fit_fusion(read, split.labels, config)
+        return read.scores(config)
     config.calibration = None
     scores = split.score(scorer)
     if np.isfinite(scores).all():

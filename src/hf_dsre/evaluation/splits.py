@@ -29,7 +29,7 @@ from .calibration import LogitParts
 
 logger = logging.getLogger(__name__)
 
-MAX_WINDOWS = 4000  # every passage holds some pairs of every split, and this many tell as much as all
+MAX_WINDOWS = 4000  # this many tell as much as all
 
 
 class Split:
@@ -98,7 +98,7 @@ class BagSplit(Split):
             return [row for batch in batches for row in zip(*batch, strict=True)]
 
         parts, known = map(np.array, zip(*map_shared(work, self.encoded.bag_tokens), strict=True))
-        return LogitParts(parts, known, np.arange(len(known)), coverage=None)
+        return LogitParts(parts, known, np.arange(len(known)), np.zeros(len(known), bool), coverage=None)
 
     def best_evidence(self, scorer: Scorer, row: int, relation: str) -> Evidence:
         bags, scored = list(located_bags(self.table.slice(row, 1))), scorer.score(self.encoded.select(np.array([row])))
@@ -137,7 +137,7 @@ class PassageSplit(Split):
         if name not in SPLITS:
             raise InputError(f"There is no {name} split; there are {', '.join(SPLITS)}.")
         self.inputs = passage_inputs(passages, config, kb)
-        windows = processor.encode_passages(passages.passages)
+        windows = processor.encode_passages(passages.of_split(name))
         if len(windows) > MAX_WINDOWS:
             logger.info(f"{name}: scoring the pairs in {MAX_WINDOWS:,} of the {len(windows):,} windows.")
             windows = [windows[place] for place in np.linspace(0, len(windows) - 1, MAX_WINDOWS).astype(int)]
@@ -147,18 +147,19 @@ class PassageSplit(Split):
         sightings, self.sighting_windows = [np.zeros((0, 2), int)], []
         for members in window_batches(windows):
             batch = self.inputs.batch(members)
-            rows = np.flatnonzero(passages.splits(batch.pair_entities) == SPLITS.index(name))
+            rows = np.flatnonzero(passages.splits(batch.pair_entities, batch.pair_passages) == SPLITS.index(name))
             if len(rows):
                 self.batches.append((members, rows))
                 sightings.append(batch.pair_entities[rows])
                 self.sighting_windows += [members[place] for place in batch.pair_windows[rows]]
         self.pairs, self.owners = np.unique(np.concatenate(sightings), axis=0, return_inverse=True)
-        self.coverage = np.array([passages.coverage[window.number] for window in self.sighting_windows])
+        numbers = [window.number for window in self.sighting_windows]
+        self.coverage, self.is_familiar = passages.coverage[numbers], passages.split_shares[numbers, 0] > 0
         facts = [[passages.relations[column] for column in np.flatnonzero(row)] for row in passages.labels(self.pairs)]
         super().__init__(name, facts, config, only)
 
     def score(self, scorer: Scorer) -> np.ndarray:
-        return self.logit_parts(scorer).scores(scorer.model.config.fusion)
+        return self.logit_parts(scorer).scores(scorer.model.config)
 
     def logit_parts(self, scorer: Scorer) -> LogitParts:
         def work(mine: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -170,7 +171,7 @@ class PassageSplit(Split):
             return results
 
         parts, known = map(np.concatenate, zip(*map_shared(work, np.ones(len(self.batches))), strict=True))
-        return LogitParts(parts, known, self.owners, self.coverage)
+        return LogitParts(parts, known, self.owners, self.is_familiar, self.coverage)
 
     def best_evidence(self, scorer: Scorer, row: int, relation: str) -> FactEvidence:
         batch = self.inputs.batch([self.sighting_windows[place] for place in np.flatnonzero(self.owners == row)])

@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from ..data.bag_table import pair_fold
 from ..documents.pairs import PairBag, PairStore, Sighting
@@ -19,7 +18,7 @@ from ..models.scoring import BLOCK_SENTENCES, Evidence, RankedRelation, Scorer, 
 from ..runtime.processes import map_shared, of_each_process, process_state
 from ..runtime.progress import progress_bar
 from .facts import FactEvidence
-from .novelty import odds_factor
+from .novelty import new_fact_scores
 from .passage_scoring import LinkEvidence, PassageInputs, window_batches
 
 BLOCK_CHARACTERS = 1 << 17  # tokenised at once, and sorted by length
@@ -109,7 +108,9 @@ def from_passages(
     block_size = BLOCK_CHARACTERS * process_state().num_processes
     with progress_bar("Reading", "sentences", total=store.counts["sentences"]) as progress:
         for block in blocks(passages, lambda passage: len(passage.text), block_size):
-            batches = list(window_batches(sorted(processor.encode_passages(block), key=lambda window: len(window.ids))))
+            batches = list(
+                window_batches(sorted(processor.encode_passages(enumerate(block)), key=lambda window: len(window.ids)))
+            )
             for pairs, found in map_shared(partial(of_share, batches), np.ones(len(batches))) if batches else ():
                 store.counts["pairs"] += pairs
                 yield found
@@ -123,13 +124,10 @@ def _batch_candidates(
         return []
     config, relations = scorer.model.config, scorer.model.config.relations
     output = scorer.run(inputs.tensors(batch, scorer.model.device))
-    is_fact = torch.tensor([name != config.na_label for name in relations])
-    logits, text_logits = (output[name].cpu().where(is_fact, -torch.inf) for name in ("logits", "text_logits"))
-    if inputs.kb:
-        linked = inputs.kb.are_linked(*batch.pair_entities.T)
-        factor = odds_factor(batch, logits.amax(1).sigmoid().numpy(), linked, config.kb_completeness)
-        logits = logits + torch.from_numpy(np.log(factor)).float()[:, None]
-    scores, text_scores = (part.sigmoid().numpy() * batch.pair_certainty[:, None] for part in (logits, text_logits))
+    text_scores = scorer.scores(output["text_logits"])
+    scores = new_fact_scores(output, batch, inputs.kb, config) if inputs.kb else text_scores
+    factors = np.outer(batch.pair_certainty, [name != config.na_label for name in relations])
+    scores, text_scores = scores * factors, text_scores * factors
     scorer.best_score = max(scorer.best_score, float(scores.max()))
 
     links, candidates = LinkEvidence(batch, output.attention), []

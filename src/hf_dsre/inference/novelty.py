@@ -6,6 +6,9 @@ to a fifth. In a document that the KB was not made from, it is no evidence at al
 
 import numpy as np
 
+from ..kb.index import KbIndex
+from ..models.modeling_context import ContextConfig, fused
+from ..models.modeling_relation import RelationOutput
 from ..models.passages import WindowBatch
 
 INCIDENTAL_COVERAGE = 0.2  # of a new document's facts, a KB is taken to have this share from elsewhere
@@ -16,19 +19,28 @@ PRIOR_LOG_ODDS = -1.0  # that a document is one that the KB covers
 TRAINING_DISCOUNT = 2.0
 
 
-def odds_factor(batch: WindowBatch, chances: np.ndarray, linked: np.ndarray, completeness: float) -> np.ndarray:
-    """For each pair, what its odds are multiplied by if the KB lacks it, judged by the other pairs of its window.
+def new_fact_scores(output: RelationOutput, batch: WindowBatch, kb: KbIndex, config: ContextConfig) -> np.ndarray:
+    """(pairs, relations). A known fact is scored as if the KB lacked it."""
+    coverage = float(np.clip(config.kb_completeness, INCIDENTAL_COVERAGE, MAX_COVERAGE))
+    familiar = fused(output["logit_parts"], output["known_entities"], config.familiar_fusion)
+    if_covered = (familiar + np.log(min(1, TRAINING_DISCOUNT * (1 - coverage)))).sigmoid().cpu().numpy()
+    if_new = output.logits.sigmoid().cpu().numpy()
+    related = if_new[:, [name != config.na_label for name in config.relations]].max(1)
+    is_covered = _chance_of_covering(batch, related, kb.are_linked(*batch.pair_entities.T), coverage)[:, None]
+    return is_covered * if_covered + (1 - is_covered) * if_new
+
+
+def _chance_of_covering(batch: WindowBatch, related: np.ndarray, linked: np.ndarray, coverage: float) -> np.ndarray:
+    """For each pair, that the KB covers its window, judged by the other pairs there.
 
     Args:
-        chances: for each pair, that it has any relation.
+        related: for each pair, the chance that it has any relation.
         linked: for each pair, whether the KB links it in either direction.
-        completeness: the share that the KB has of the facts in a document that it covers.
+        coverage: the share that the KB has of the facts in a document that it covers.
     """
-    covered = float(np.clip(completeness, INCIDENTAL_COVERAGE, MAX_COVERAGE))
-    related = np.maximum(chances, chances[batch.pairs.reverses.numpy()])
-    if_lacking = (1 - related * covered) / (1 - related * INCIDENTAL_COVERAGE)
-    evidence = np.log(np.where(linked, covered / INCIDENTAL_COVERAGE, if_lacking))
+    related = np.maximum(related, related[batch.pairs.reverses.numpy()])
+    if_lacking = (1 - related * coverage) / (1 - related * INCIDENTAL_COVERAGE)
+    evidence = np.log(np.where(linked, coverage / INCIDENTAL_COVERAGE, if_lacking))
     totals = np.bincount(batch.pair_windows, evidence) / 2  # each pair is there in both directions
     log_odds = PRIOR_LOG_ODDS + totals[batch.pair_windows] - evidence
-    is_covered = (1 + np.tanh(log_odds / 2)) / 2
-    return is_covered * min(1, TRAINING_DISCOUNT * (1 - covered)) + (1 - is_covered)
+    return (1 + np.tanh(log_odds / 2)) / 2

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -23,12 +22,11 @@ logger = logging.getLogger(__name__)
 def kb_without_held_out(kb: Kb, data: BagData, symmetric: Collection[str], all_are_held_out: bool = False) -> KbIndex:
     """The KB without any triple between a validation or test pair, in either direction."""
     triples = read_triples(kb).with_symmetric(symmetric)
-    kept = triples.without_pairs(unordered_pairs(data.split("train")) if all_are_held_out else held_out_pairs(data))
-    if data.passages:
-        numbers = np.full(len(triples.entities) + 1, -1)  # the last takes the entities that the KB lacks
-        numbers[triples.entity_indices(data.passages.ids)] = np.arange(len(data.passages.ids))
-        pairs = numbers[kept.rows[:, ::2]]
-        kept = replace(kept, rows=kept.rows[(pairs < 0).any(1) | (data.passages.splits(pairs) == 0)])
+    if all_are_held_out:
+        pairs = unordered_pairs(data.split("train"))
+    else:
+        pairs = held_out_pairs(data) + (data.passages.held_out_pairs() if data.passages else [])
+    kept = triples.without_pairs(pairs)
     if removed := len(triples.rows) - len(kept.rows):
         logger.info(f"Left out {removed:,} of the KB's {len(triples.rows):,} triples: validation and test pairs.")
     return KbIndex(kept)

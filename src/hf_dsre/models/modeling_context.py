@@ -34,6 +34,7 @@ class ContextConfig(RelationConfig):
     kb_relations: list[str] | None = None  # the KB's relations that it tells apart; None if it was trained without
     # The weights of the text, of the context and of 1, for a pair with none, one or both of its entities in the KB.
     fusion: list[list[float]] | None = None
+    familiar_fusion: list[list[float]] | None = None  # the same, for a new pair in a passage that it was trained on
     kb_completeness: float = 1.0  # the share of the facts in the training text that the KB had, as estimated
     reads_passages: bool = False  # it was trained on them, so it can judge pairs across sentences
 
@@ -145,17 +146,16 @@ class ContextModel(RelationPreTrainedModel):
         types = bags.sizes.new_zeros(len(bags), 2) if bags.entity_types is None else bags.entity_types
         without_kb, with_kb, known = self.context(types, cues, bags)
         impossible = ~self.context.get_buffer("allowed")[types[:, 0], types[:, 1]]
-        parts = torch.stack([text.logits.float(), without_kb, with_kb], 2).masked_fill(
-            impossible[..., None], IMPOSSIBLE
-        )
+        parts = torch.stack([text.logits.float(), without_kb, with_kb], 2)
+        parts = parts.masked_fill(impossible[..., None], IMPOSSIBLE)
         logits, text_logits = (fused(parts, count, self.config.fusion) for count in (known, torch.zeros_like(known)))
         output = replace(text, logits=logits, text_logits=text_logits, logit_parts=parts, known_entities=known)
         if text.loss is None:
             return output
         terms = text.loss_terms or {"text": text.loss}
-        parts_with_loss = {"context": without_kb} | ({} if self.context.kb is None else {"kb": with_kb})
-        for name, logits in parts_with_loss.items():
-            terms[name] = bags.multi_label_loss(logits)
+        terms["context"] = bags.multi_label_loss(without_kb)
+        if self.context.kb is not None:
+            terms["kb"] = bags.multi_label_loss(with_kb)
         return replace(output, loss=torch.stack([*terms.values()]).sum(), loss_terms=terms)
 
     def context_parameters(self) -> list[nn.Parameter]:

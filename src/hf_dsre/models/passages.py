@@ -54,7 +54,7 @@ class Window(NamedTuple):
     """As much of a passage as the encoder reads at once."""
 
     passage: Passage
-    number: int  # of the passage, among those that were encoded together
+    number: int  # the caller's, for the passage
     ids: np.ndarray
     mentions: np.ndarray  # which of the passage's
     spans: np.ndarray  # (mentions, start and end), in `ids`
@@ -249,6 +249,7 @@ class WindowBatch:
         self.pair_types = np.concatenate(types)[ends]
         self.pair_certainty = self._certainty(entities)[entities[ends]].prod(1)
         self.pair_windows = homes[ends[:, 0]]
+        self.pair_passages = np.array([window.number for window in windows])[self.pair_windows]
         self.mentions = np.concatenate([window.mentions for window in windows])  # each one's place in its passage
 
     def neighbours(self, ends: Tensor) -> Neighbours:

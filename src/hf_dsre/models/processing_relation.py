@@ -127,13 +127,13 @@ class RelationProcessor(SharedWhole, ProcessorMixin):
             shortened=shortened,
         )
 
-    def encode_passages(self, passages: Sequence[Passage]) -> list[Window]:
-        """For `reader`. A passage longer than `max_length` gives several windows, which overlap."""
+    def encode_passages(self, passages: Iterable[tuple[int, Passage]]) -> list[Window]:
+        """For `reader`, from numbered passages. One longer than `max_length` gives several windows, which overlap."""
         if self.names_only:
-            passages = [passage.names_alone() for passage in passages]
+            passages = ((number, passage.names_alone()) for number, passage in passages)
         windows: list[Window] = []
         frame = self.prefix_ids, self.suffix_ids
-        for block in blocks(enumerate(passages), lambda numbered: len(numbered[1].text), _CHARACTERS_AT_ONCE):
+        for block in blocks(passages, lambda numbered: len(numbered[1].text), _CHARACTERS_AT_ONCE):
             encodings = self._reader.backend.encode_batch(
                 [passage.text for _, passage in block], add_special_tokens=False
             )

@@ -167,7 +167,7 @@ def _from_saved(
     fields["symmetric"] = sorted({*(before.symmetric or ()), *data.symmetric}) or None
     for transformer in saved.transformers():
         fields["transformer_config"] = _encoder_config(transformer, recipe.training.attention_dropout)
-    outdated = ("level_nodes", "calibration", "held_out_fold", "fusion")
+    outdated = ("level_nodes", "calibration", "held_out_fold", "fusion", "familiar_fusion")
     kept = {key: value for key, value in before.to_dict().items() if key not in outdated}
     model = type(saved)(type(before)(**{**kept, **fields}))
     if model.transformers():

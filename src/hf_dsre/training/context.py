@@ -42,21 +42,23 @@ def context_fields(training: TrainingFacts, kb: KbIndex | None, saved: ContextCo
     """A saved model keeps its own lists, as its weights go by them."""
     members = Counter(kind for kind in dict(zip(training.ids, training.types, strict=True)).values() if kind)
     types = sorted(kind for kind, count in members.most_common(MAX_TYPES) if count >= MIN_TYPE_ENTITIES)
-    types = (saved and saved.entity_types) or types
-    numbers: dict[str | None, int] = {kind: number for number, kind in enumerate(types, 1)}
-    joined = defaultdict(set)
-    for relation, seen in ((saved and saved.joined_types) or {}).items():
-        joined[relation] = {(head, tail) for head, tail in seen}
-    for head, relation, tail in training.facts if types else ():
-        joined[relation].add((numbers.get(training.types[head], 0), numbers.get(training.types[tail], 0)))
+    joined: dict[str, set[tuple[int, int]]] = defaultdict(set)
+    if saved and saved.entity_types:
+        types = saved.entity_types
+        for relation, seen in (saved.joined_types or {}).items():
+            joined[relation] = {(head, tail) for head, tail in seen}
     if types:
+        numbers: dict[str | None, int] = {kind: number for number, kind in enumerate(types, 1)}
+        for head, relation, tail in training.facts:
+            joined[relation].add((numbers.get(training.types[head], 0), numbers.get(training.types[tail], 0)))
         logger.info(f"The model reads {len(types)} entity types, and joins only those that a training fact joins.")
 
     kb_relations = None
     if kb:
         require_shared_ids(kb.triples.entities, training.ids)
         entities = kb.triples.entity_indices(training.ids)
-        kb_relations = (saved and saved.kb_relations) or kb.commonest_relations(entities, MAX_KB_RELATIONS)
+        kb_relations = saved.kb_relations if saved else None
+        kb_relations = kb_relations or kb.commonest_relations(entities, MAX_KB_RELATIONS)
         logger.info(f"The KB has links for {np.mean(kb.degrees(entities) > 0):.1%} of the entities in training.")
     return {
         "entity_types": types or None,

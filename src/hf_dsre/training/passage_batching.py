@@ -79,11 +79,10 @@ class TrainingPassages:
         keys = self.passages.keys(pairs)
         places = np.searchsorted(self.keys, keys) % len(self.keys)
         sightings = np.where(self.keys[places] == keys, self.sightings[places], 1)
-        coverage = self.passages.coverage[[window.number for window in windows]][batch.pair_windows]
         arrays = {
             "labels": labels,
-            "importance": weight * (self.passages.splits(pairs) == 0) / sightings,
-            "completeness": self.settings.assumed_completeness * coverage,
+            "importance": weight * (self.passages.splits(pairs, batch.pair_passages) == 0) / sightings,
+            "completeness": self.settings.assumed_completeness * self.passages.coverage[batch.pair_passages],
             "taught_relations": self.taught_relations,
             "totals": totals,
         }
