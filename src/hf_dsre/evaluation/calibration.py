@@ -14,7 +14,10 @@ MIN_SCORE = 0.1
 _MIN_FITTED_SCORE = 1e-3
 _MAX_FITTED = 200_000
 # How firmly a fit keeps to its start. Each case of the fusion has few facts, so it keeps close to what all share.
-_PULL, _SHARED_PULL, _CASE_PULL, _COMPLETENESS_PULL = 1.0, 10.0, 30.0, 10.0
+_PULL, _SHARED_PULL, _CASE_PULL = 1.0, 10.0, 30.0
+# Missing labels and a model that is too sure look alike, and mistaking the one for the other raises every score. So the
+# labels count as complete until hundreds of facts show otherwise.
+_COMPLETENESS_PULL = 60.0
 
 
 @dataclass
