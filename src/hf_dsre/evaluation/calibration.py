@@ -1,6 +1,7 @@
 """Making scores mean what they say, and measuring whether they do."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ _MAX_FITTED = 200_000
 _PULL, _SHARED_PULL, _CASE_PULL = 1.0, 10.0, 30.0
 # Missing labels and a model that is too sure look alike, and mistaking the one for the other raises every score. So the
 # labels count as complete until hundreds of facts show otherwise.
-_COMPLETENESS_PULL = 60.0
+_COMPLETENESS_PULL = 40.0
 
 
 @dataclass
@@ -47,36 +48,43 @@ def _fit_logistic(
     truths: np.ndarray,
     start: list[float],
     pulls: list[float],
-    importance: np.ndarray | None = None,
-    coverage: np.ndarray | None = None,
+    importance: np.ndarray,
+    coverage: np.ndarray | float = 1.0,
+    finds_share: bool = False,
 ) -> tuple[np.ndarray, float]:
-    """The weights of the inputs. With `coverage`, also the share of true facts that are labelled as such."""
+    """The weights of the inputs, and a share. A true fact is labelled with a chance of `coverage` times that share.
+
+    The share is 1 unless `finds_share`.
+    """
     # Platt's softened targets and the pull to the start keep a small or separable split from diverging.
     softened = np.where(truths, (truths.sum() + 1) / (truths.sum() + 2), 1 / ((~truths).sum() + 2))
-    features, targets, origin, pull = (torch.tensor(np.array(part, float)) for part in (inputs, softened, start, pulls))
-    counts = None if importance is None else torch.tensor(importance)
-    weights, share_logit = origin.clone().requires_grad_(), torch.tensor(2.0, dtype=torch.double, requires_grad=True)
-    optimizer = torch.optim.LBFGS([weights, share_logit], max_iter=100, line_search_fn="strong_wolfe")
+    features, targets, counts, ceiling, origin, pull = (
+        torch.tensor(np.array(part, float)) for part in (inputs, softened, importance, coverage, start, pulls)
+    )
+    weights = origin.clone().requires_grad_()
+    share_logit = torch.tensor(2.0 if finds_share else torch.inf, dtype=torch.double, requires_grad=finds_share)
+    fitted = [weights, share_logit] if finds_share else [weights]
+    optimizer = torch.optim.LBFGS(fitted, max_iter=100, line_search_fn="strong_wolfe")
 
     def loss() -> torch.Tensor:
         optimizer.zero_grad()
-        chances, value = (features @ weights).sigmoid(), pull @ (weights - origin).square() / 2
-        if coverage is not None:
-            chances = chances * share_logit.sigmoid() * torch.tensor(coverage)
-            value = value + _COMPLETENESS_PULL * (1 - share_logit.sigmoid())
-        value = value + F.binary_cross_entropy(chances.clamp(1e-15, 1 - 1e-15), targets, counts, reduction="sum")
+        share = share_logit.sigmoid()
+        chances = ((features @ weights).sigmoid() * ceiling * share).clamp(1e-15, 1 - 1e-15)
+        penalty = pull @ (weights - origin).square() / 2 + _COMPLETENESS_PULL * (1 - share)
+        value = F.binary_cross_entropy(chances, targets, counts, reduction="sum") + penalty
         value.backward()
         return value.detach()
 
     optimizer.step(loss)
-    return weights.detach().numpy(), 1.0 if coverage is None else share_logit.sigmoid().item()
+    return weights.detach().numpy(), share_logit.sigmoid().item()
 
 
 def fit_calibration(scores: np.ndarray, labels: np.ndarray) -> list[float]:
     """Platt's slope and intercept on the log-odds. The slope is positive, so the ranking stays."""
     fitted, identity = (scores >= _MIN_FITTED_SCORE) | labels, [1.0, 0.0]
     log_odds = torch.tensor(scores[fitted]).double().logit(1e-7).numpy()
-    weights, _ = _fit_logistic(np.stack([log_odds, np.ones_like(log_odds)], 1), labels[fitted], identity, [_PULL] * 2)
+    ones = np.ones_like(log_odds)
+    weights, _ = _fit_logistic(np.stack([log_odds, ones], 1), labels[fitted], identity, [_PULL] * 2, ones)
     return weights.tolist() if weights[0] > 0.01 else identity
 
 
@@ -94,15 +102,18 @@ def fit_fusion(read: LogitParts, labels: np.ndarray, config: ContextConfig) -> N
     context = read.parts[places, columns, np.where(cases > 0, 2, 1)]
     shared = np.stack([text[places, columns], context, np.ones(len(places))], 1)
     by_case = [shared * (cases == case)[:, None] for case in range(3)]
-    weights, config.kb_completeness = _fit_logistic(
-        np.concatenate([shared, shared * read.is_familiar[places, None], *by_case], 1),
-        labels[places, columns],
-        start=UNFITTED_WEIGHTS + [0.0] * 12,
-        pulls=[_SHARED_PULL, _SHARED_PULL, _PULL] * 2 + [_CASE_PULL, _CASE_PULL, _SHARED_PULL] * 3,
-        # A pair counts once in all: in however many passages, and whether with the KB or without.
-        importance=1 / np.bincount(read.pairs)[read.pairs[places]] / (1 + (read.known[places] > 0)),
-        coverage=None if read.coverage is None else read.coverage[places],
-    )
+    is_familiar = read.is_familiar[places]
+    inputs = np.concatenate([shared, shared * is_familiar[:, None], *by_case], 1)
+    pulls = [_SHARED_PULL, _SHARED_PULL, _PULL] * 2 + [_CASE_PULL, _CASE_PULL, _SHARED_PULL] * 3
+    fit = partial(_fit_logistic, inputs, labels[places, columns], UNFITTED_WEIGHTS + [0.0] * 12, pulls)
+    # A pair counts once in all: in however many passages, and whether with the KB or without.
+    importance = 1 / np.bincount(read.pairs)[read.pairs[places]] / (1 + (read.known[places] > 0))
+    if read.coverage is None:
+        weights, config.kb_completeness = fit(importance)
+    else:
+        # In new documents, sure mistakes come in runs and would pass for missing labels. So only the others are asked.
+        _, config.kb_completeness = fit(importance * is_familiar, read.coverage[places], finds_share=True)
+        weights, _ = fit(importance, read.coverage[places] * config.kb_completeness)
     common, if_familiar, *of_cases = weights.reshape(5, 3)
     config.fusion, config.familiar_fusion = (common + of_cases).tolist(), (common + if_familiar + of_cases).tolist()
 
