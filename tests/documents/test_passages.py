@@ -20,6 +20,7 @@ from hf_dsre.data.passages import entity_keys
 from hf_dsre.data.sources import read_bags
 from hf_dsre.documents.splitting import split_pairs
 from hf_dsre.evaluation.calibration import LogitParts, fit_fusion
+from hf_dsre.inference import novelty
 from hf_dsre.models.bags import Bags
 from hf_dsre.models.passages import Passage, window_bounds
 
@@ -150,8 +151,9 @@ def test_the_fusion_finds_the_weights_and_how_complete_the_labels_are(completene
     read, config = LogitParts(parts, known, np.arange(20_000), is_familiar, np.ones(20_000)), hf_dsre.ReaderConfig()
     fit_fusion(read, rng.random(chances.shape) < chances * completeness, config)
     assert config.kb_completeness == pytest.approx(completeness, abs=0.03)
-    assert np.abs(read.scores(config) - chances).mean() < 0.03
-    assert config.familiar_fusion[2][2] - config.fusion[2][2] == pytest.approx(2, abs=0.4)
+    errors = read.scores(config) - completeness * chances
+    assert np.abs(errors[is_familiar]).mean() < 0.01 and abs(errors[~is_familiar].mean()) < 0.01
+    assert config.familiar_fusion[2] == pytest.approx([0.5, 1, 1], abs=0.2)
 
 
 def test_reader_finds_the_missing_facts_also_across_sentences(extract, documents, corpus_task):
@@ -185,12 +187,28 @@ def test_a_score_depends_on_no_other_document_and_is_the_best_of_its_passages(ex
     assert sum(item["weight"] for item in pooled["evidence"]) == pytest.approx(1, abs=0.05)
 
 
-def test_a_fact_that_the_kb_lacks_scores_lower_in_a_document_that_it_covers(extract, documents, corpus_task):
+def test_the_kbs_lacking_a_fact_counts_against_it_only_in_a_document_that_it_covers(
+    extract, documents, corpus_task, tmp_path, monkeypatch
+):
     missing = table(corpus_task / "missing.tsv")
-    with_kb, without = (by_triple(extract(documents, threshold=0.01, kb=kb)) for kb in (corpus_task / "kb.tsv", None))
-    found = missing & set(with_kb) & set(without)
-    assert all(with_kb[triple]["text_score"] == pytest.approx(without[triple]["score"], abs=1e-5) for triple in found)
-    assert len(found) > 60 and all(with_kb[triple]["score"] < without[triple]["score"] for triple in found)
+    (tmp_path / "elsewhere.tsv").write_text("alma 111\tborn\tnowhere\n")
+
+    def mean_score(kb):
+        facts = by_triple(extract(documents, threshold=0, kb=kb))
+        return np.mean([facts[triple]["score"] for triple in missing])
+
+    kbs = corpus_task / "kb.tsv", tmp_path / "elsewhere.tsv"
+    covered, new = map(mean_score, kbs)
+    monkeypatch.setattr(novelty, "TRAINING_DISCOUNT", 1e9)  # which leaves the odds as they are
+    undiscounted_covered, undiscounted_new = map(mean_score, kbs)
+    assert undiscounted_covered - covered > 0.1 and undiscounted_new - new < 0.01
+
+
+def test_text_score_is_the_score_without_a_kb(extract, documents):
+    with_kb, without = by_triple(extract(documents, threshold=0)), by_triple(extract(documents, threshold=0, kb=None))
+    assert {triple: fact["text_score"] for triple, fact in with_kb.items()} == pytest.approx(
+        {triple: fact["score"] for triple, fact in without.items()}, abs=1e-5
+    )
 
 
 def test_a_shared_name_is_settled_by_its_document_and_the_doubt_lowers_the_score(extract, tmp_path):

@@ -15,10 +15,7 @@ MIN_SCORE = 0.1
 _MIN_FITTED_SCORE = 1e-3
 _MAX_FITTED = 200_000
 # How firmly a fit keeps to its start. Each case of the fusion has few facts, so it keeps close to what all share.
-_PULL, _SHARED_PULL, _CASE_PULL = 1.0, 10.0, 30.0
-# Missing labels and a model that is too sure look alike, and mistaking the one for the other raises every score. So the
-# labels count as complete until hundreds of facts show otherwise.
-_COMPLETENESS_PULL = 40.0
+_PULL, _SHARED_PULL, _CASE_PULL, _COMPLETENESS_PULL = 1.0, 10.0, 30.0, 10.0
 
 
 @dataclass
@@ -32,12 +29,12 @@ class LogitParts:
     coverage: np.ndarray | None  # how well the KB covers the passage, where labels are known to be incomplete
 
     def scores(self, config: ContextConfig) -> np.ndarray:
-        """(pairs, relations)"""
+        """(pairs, relations): the chance that each is labelled."""
         parts, known = torch.from_numpy(self.parts), torch.from_numpy(self.known)
         new, familiar = (
             fused(parts, known, fusion).sigmoid().numpy() for fusion in (config.fusion, config.familiar_fusion)
         )
-        of_places = np.where(self.is_familiar[:, None], familiar, new)
+        of_places = np.where(self.is_familiar[:, None], config.kb_completeness * familiar, new)
         scores = np.zeros((self.pairs.max() + 1, of_places.shape[1]), np.float32)
         np.maximum.at(scores, self.pairs, of_places)
         return scores
@@ -108,14 +105,14 @@ def fit_fusion(read: LogitParts, labels: np.ndarray, config: ContextConfig) -> N
     fit = partial(_fit_logistic, inputs, labels[places, columns], UNFITTED_WEIGHTS + [0.0] * 12, pulls)
     # A pair counts once in all: in however many passages, and whether with the KB or without.
     importance = 1 / np.bincount(read.pairs)[read.pairs[places]] / (1 + (read.known[places] > 0))
-    if read.coverage is None:
-        weights, config.kb_completeness = fit(importance)
-    else:
-        # In new documents, sure mistakes come in runs and would pass for missing labels. So only the others are asked.
-        _, config.kb_completeness = fit(importance * is_familiar, read.coverage[places], finds_share=True)
-        weights, _ = fit(importance, read.coverage[places] * config.kb_completeness)
-    common, if_familiar, *of_cases = weights.reshape(5, 3)
-    config.fusion, config.familiar_fusion = (common + of_cases).tolist(), (common + if_familiar + of_cases).tolist()
+    # Missing labels look just like sure mistakes. In new documents both count as mistakes, which errs on the low side.
+    weights, _ = fit(importance, 1.0 if read.coverage is None else read.coverage[places])
+    common, _, *of_cases = weights.reshape(5, 3)
+    config.fusion = (common + of_cases).tolist()
+    if read.coverage is not None:
+        weights, config.kb_completeness = fit(importance, read.coverage[places], finds_share=True)
+        common, if_familiar, *of_cases = weights.reshape(5, 3)
+        config.familiar_fusion = (common + if_familiar + of_cases).tolist()
 
 
 def reliability(scores: np.ndarray, labels: np.ndarray) -> list[ScoreBin]:

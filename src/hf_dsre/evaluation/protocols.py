@@ -34,8 +34,8 @@ def choose_threshold(split: Split, scores: np.ndarray, is_calibrated: bool) -> f
     ranking = Ranking.of(scores, split.labels)
     if not is_calibrated:
         return ranking.best_threshold()
-    # On passages, a score is the chance that a fact is true, labelled or not. For such scores, F1 is highest at half
-    # its own value (Lipton et al. 2014), whereas the best cut for these labels counts each new fact as a mistake.
+    # For calibrated scores, F1 is highest at half its own value (Lipton et al. 2014). That also holds for new facts,
+    # whereas the best cut for these labels counts each new fact as a mistake.
     best = float(ranking.f1().max()) / 2 if isinstance(split, PassageSplit) else ranking.best_threshold()
     return max(best, MIN_THRESHOLD)
 

@@ -22,7 +22,7 @@ TRAINING_DISCOUNT = 2.0
 def new_fact_scores(output: RelationOutput, batch: WindowBatch, kb: KbIndex, config: ContextConfig) -> np.ndarray:
     """(pairs, relations). A known fact is scored as if the KB lacked it."""
     coverage = float(np.clip(config.kb_completeness, INCIDENTAL_COVERAGE, MAX_COVERAGE))
-    familiar = fused(output["logit_parts"], output["known_entities"], config.familiar_fusion)
+    familiar = fused(output["logit_parts"], output["known_entities"], config.familiar_fusion or config.fusion)
     if_covered = (familiar + np.log(min(1, TRAINING_DISCOUNT * (1 - coverage)))).sigmoid().cpu().numpy()
     if_new = output.logits.sigmoid().cpu().numpy()
     related = if_new[:, [name != config.na_label for name in config.relations]].max(1)
