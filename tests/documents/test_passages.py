@@ -170,6 +170,14 @@ def test_reader_finds_the_missing_facts_also_across_sentences(extract, documents
     assert (across["head_type"], across["tail_type"]) == ("ORG", "LOC")
 
 
+def test_a_sentence_that_names_both_entities_is_shown_without_a_second(extract, tmp_path):
+    (names := tmp_path / "names.tsv").write_text("id\tname\ttype\na\talma 7\tORG\nb\tdino 7\tPER\n")
+    [fact] = extract(["dino 7 founded alma 7 long ago .\n\nalma 7 today ."], threshold=0, kb=None, names=names)
+    assert [(item["text"], item["weight"]) for item in fact["evidence"]] == [
+        ("dino 7 founded alma 7 long ago .", pytest.approx(1))
+    ]
+
+
 def test_no_relation_is_proposed_between_types_that_it_never_joins(extract, documents):
     joined = {(fact["head_type"], fact["relation"], fact["tail_type"]) for fact in extract(documents[:9], threshold=0)}
     assert joined == {("ORG", "founder", "PER"), ("PER", "born", "LOC"), ("ORG", "place", "LOC")}

@@ -63,9 +63,13 @@ class LinkEvidence:
     def of(self, pair: int) -> list[FactEvidence]:
         """One item for each choice of sentences, the weightiest first. The weights sum to 1."""
         items: dict[tuple[int, int], FactEvidence] = {}
-        for link in sorted(range(*self.first_links[pair : pair + 2]), key=lambda link: -self.weights[link]):
-            item = self._item(pair, link)
-            items.setdefault((item["start"], item["end"]), item)["weight"] += float(self.weights[link])
+        links = sorted(range(*self.first_links[pair : pair + 2]), key=lambda link: -self.weights[link])
+        for item in sorted((self._item(pair, link) for link in links), key=lambda item: "parts" in item):
+            # A sentence that names both entities needs no second one, and takes that link's weight too.
+            sentences = [(item["start"] + start, item["start"] + end) for start, end in item.get("parts", ())]
+            place = next((span for span in sentences if span in items), (item["start"], item["end"]))
+            if (kept := items.setdefault(place, item)) is not item:
+                kept["weight"] += item["weight"]
         return sorted(items.values(), key=lambda item: -item["weight"])
 
     def _item(self, pair: int, link: int) -> FactEvidence:
@@ -75,7 +79,7 @@ class LinkEvidence:
         start, end = needed[0][0], needed[-1][1]
         item: FactEvidence = {
             "text": passage.text[start:end],
-            "weight": 0.0,
+            "weight": float(self.weights[link]),
             "head": [head[0] - start, head[1] - start],
             "tail": [tail[0] - start, tail[1] - start],
             "document": passage.document,
