@@ -5,6 +5,7 @@ import numpy as np
 from ..data.bag_table import HELD_OUT_SHARE
 
 TRAIN, VALIDATION, TEST = range(3)
+MIN_PAIRS = 200  # with fewer, whole passages would bring too few facts to fit anything to
 
 
 def split_pairs(owners: np.ndarray, in_sentence: np.ndarray, seed: int) -> np.ndarray:
@@ -18,8 +19,9 @@ def split_pairs(owners: np.ndarray, in_sentence: np.ndarray, seed: int) -> np.nd
     _, passages, sizes = np.unique(owners, return_inverse=True, return_counts=True)
     order = rng.permutation(len(sizes))
     halves = np.cumsum(sizes[order]) / len(owners) / (HELD_OUT_SHARE / 2)
-    splits[np.isin(passages, order[halves <= 2])] = TEST
-    splits[np.isin(passages, order[halves <= 1])] = VALIDATION
+    if len(owners) >= MIN_PAIRS:
+        splits[np.isin(passages, order[halves <= 2])] = TEST
+        splits[np.isin(passages, order[halves <= 1])] = VALIDATION
 
     # Bags have only the pairs that share a sentence, so those get their own shares.
     for group in (in_sentence, ~in_sentence):
