@@ -1,7 +1,7 @@
 """From a recipe and data to a model that is ready to train, with its examples and its validation split."""
 
+import copy
 import logging
-from dataclasses import replace
 from functools import cached_property
 from typing import NotRequired, TypedDict
 
@@ -44,7 +44,9 @@ class Preparation:
     def __init__(self, recipe: Recipe, data: BagData) -> None:
         self.recipe, self.settings = recipe, recipe.training
         self.passages = data.passages if ReaderSettings in recipe.parts else None
-        self.data = replace(data, relations=self.passages.relations) if self.passages else data
+        self.data = copy.copy(data)  # which, unlike `replace`, keeps the passages that it has read
+        if self.passages:
+            self.data.relations = self.passages.relations
         self.idle_settings = FOR_BAGS_ONLY if self.passages else FOR_PASSAGES_ONLY
         self.train, self.kb = data.split("train"), self._context_kb()
         facts = TrainingFacts.of(self.data, self.passages, self.kb)
