@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 TOKEN, READ_TOKEN, USER = "hf_test", "hf_read_only", "tester"
+SCOPED_TOKEN, SCOPED_REPOSITORY = "hf_fine_grained", "tester/scoped"
 
 
 @dataclass
@@ -17,6 +18,8 @@ class Repository:
     private: bool = False
     files: dict = field(default_factory=dict)
     commits: int = 0
+    branches: dict = field(default_factory=dict)  # other than main
+    fetched: list = field(default_factory=list)
 
     @property
     def sha(self):
@@ -56,11 +59,14 @@ class Handler(BaseHTTPRequestHandler):
         if path in self.server.downloads:
             content, length = self.server.downloads[path]
             return self.reply(content, headers={"Content-Length": length})
-        if token not in (TOKEN, READ_TOKEN) and (self.command == "POST" or path == "/api/whoami-v2"):
+        if token not in (TOKEN, READ_TOKEN, SCOPED_TOKEN) and (self.command == "POST" or path == "/api/whoami-v2"):
             return self.reply({"error": "Invalid credentials"}, 401)
         if path == "/api/whoami-v2":
-            role = "write" if token == TOKEN else "read"
-            return self.reply({"name": USER, "orgs": [], "auth": {"accessToken": {"role": role}}})
+            role = {TOKEN: "write", READ_TOKEN: "read", SCOPED_TOKEN: "fineGrained"}[token]
+            scopes = {USER: ["repo.content.read"], SCOPED_REPOSITORY: ["repo.write"]}
+            scoped = [{"entity": {"name": name}, "permissions": rights} for name, rights in scopes.items()]
+            access = {"role": role, "fineGrained": {"scoped": scoped}}
+            return self.reply({"name": USER, "orgs": [], "auth": {"accessToken": access}})
         if path == "/api/validate-yaml":
             return self.reply({})
         if path == "/api/repos/create":
@@ -71,6 +77,14 @@ class Handler(BaseHTTPRequestHandler):
         repository = self.server.repositories.get((kind or "model", name))
         if repository is None or (repository.private and not token):
             return self.missing("RepoNotFound")
+        revision = path.removesuffix(f"/{rest}" if rest else "").rsplit("/", 1)[-1]
+        if action == "branch":
+            repository.branches.setdefault(revision, Repository(repository.private, dict(repository.files)))
+            return self.reply({})
+        if action in ("commit", "tree") and revision not in ("main", repository.sha):
+            if revision not in repository.branches:
+                return self.missing("RevisionNotFound")
+            repository = repository.branches[revision]
         return getattr(self, (action or "revision").replace("-", "_"))(repository, name, rest, body)
 
     do_HEAD = do_POST = do_GET
@@ -104,6 +118,7 @@ class Handler(BaseHTTPRequestHandler):
         if file not in repository.files:
             return self.missing("EntryNotFound", {"X-Repo-Commit": repository.sha})
         content = repository.files[file]
+        repository.fetched.append(file)
         self.reply(content, headers={"ETag": hashlib.sha1(content).hexdigest(), "X-Repo-Commit": repository.sha})
 
     def preupload(self, repository, name, rest, body):

@@ -4,10 +4,16 @@ import json
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import torch
 from transformers import BertConfig, BertModel, BertTokenizer
 
+from hf_dsre.kb.names import NamesSource
+from hf_dsre.kb.sources import KbSource
+from hf_dsre.kb.triples import read_triples
+
+INPUTS = Path(__file__).with_name("inputs")
 TEMPLATES = {
     "/org/company/founders": ["{t} founded {h} long ago .", "{h} was founded by {t} ."],
     "/org/company/place": ["{h} is based in {t} .", "in {t} , {h} is based today ."],
@@ -103,6 +109,14 @@ def write_encoder(folder, seed=0):
     torch.manual_seed(seed)
     BertModel(BertConfig(vocab_size=len(vocabulary), **sizes)).save_pretrained(folder)
     return folder
+
+
+def kb_of(kb, language=None, **options):
+    return read_triples(KbSource.of(kb, **options), language)
+
+
+def names_of(names, columns=None):
+    return list(NamesSource.of(names, columns).rows())
 
 
 def flags(settings):

@@ -13,11 +13,13 @@ from hf_dsre.training.tables import TABLES
 from . import __version__
 from .setting_flags import Once, RecipeHelp, add_settings
 
-_DATA = "a file, a folder of splits, a corpus name or a Hub dataset id"
+_DATA = "a file, a folder of splits, a corpus name or a Hub dataset as ID[:CONFIG[:SPLIT]]"
 _MODEL = "a model folder or a Hub id"
-_DOCUMENTS = "a folder of text files, a text file, JSON Lines, a table or a Hub dataset id"
-_TRIPLES = "a table of head, relation and tail, or N-Triples; several make one KB"
-_NAMES = "a table of entity id, name and perhaps type, with aliases in further rows; without it, the ids are the names"
+_DOCUMENTS = (
+    "text, HTML, Markdown, Word or PDF files, a table, a folder of these, or a Hub dataset as ID[:CONFIG[:SPLIT]]"
+)
+_TRIPLES = "a table of head, relation and tail, or RDF; several make one KB"
+_NAMES = "a table of entity id, name and perhaps type, or a list of names; without it, the ids are the names"
 _CONTEXT = "triples, for a model that was trained with --kb"
 _PRECISION: dict[str, Any] = {
     "choices": ("auto", "fp32", "bf16"),
@@ -87,11 +89,13 @@ def _recipe(text: str) -> str:
     return text
 
 
+def _add_columns(parser: argparse.ArgumentParser, flag: str, meaning: str) -> None:
+    parser.add_argument(flag, type=_columns, action=_Merge, metavar="ROLE=COLUMN,...", help=meaning)
+
+
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--na-label", metavar="LABEL", help='the "no relation" label, if not a usual one; "" for none')
-    parser.add_argument(
-        "--columns", type=_columns, action=_Merge, metavar="ROLE=COLUMN,...", help="such as text=snippet,head=drug"
-    )
+    _add_columns(parser, "--columns", "such as text=snippet,head=drug")
 
 
 def _add_output(parser: argparse.ArgumentParser) -> None:
@@ -102,9 +106,11 @@ def _add_output(parser: argparse.ArgumentParser) -> None:
 def _add_documents(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("documents", help=_DOCUMENTS)
     parser.add_argument("--names", action=Once, metavar="FILE", help=_NAMES)
-    parser.add_argument(
-        "--columns", type=_columns, action=_Merge, metavar="ROLE=COLUMN,...", help="the documents' text and id columns"
-    )
+    _add_columns(parser, "--columns", "the documents' text and id columns")
+    _add_columns(parser, "--names-columns", "such as id=item,name=itemLabel; by number where there is no header")
+    meaning = "text, table, html, markdown, word or pdf, where the documents' endings do not say"
+    parser.add_argument("--format", action=Once, metavar="KIND", help=meaning)
+    parser.add_argument("--language", action=Once, metavar="CODE", help="such as de; default: the model's, or en")
 
 
 def _add_data_commands(command: _Commands) -> None:
@@ -148,7 +154,7 @@ def _add_training_commands(command: _Commands) -> None:
     _add_output(parser)
     parser.add_argument("--resume", action="store_true", help="go on with the run in the output folder")
     parser.add_argument("--push-to-hub", metavar="ID", help="upload the model when it is trained")
-    parser.add_argument("--public", action="store_true", help="make a new repository public")
+    parser.add_argument("--public", action="store_true", help="make a new repository public, or publish to one that is")
     _add_reading(parser)
     add_settings(parser, all_groups(), command.kb, defaults=False)
 
@@ -215,7 +221,7 @@ def _add_sharing_commands(command: _Commands) -> None:
     parser = command("push", "upload a model or prepared bags to the Hub, in one commit")
     parser.add_argument("folder")
     parser.add_argument("repo_id", metavar="ID")
-    parser.add_argument("--public", action="store_true", help="make a new repository public")
+    parser.add_argument("--public", action="store_true", help="make a new repository public, or publish to one that is")
     parser.add_argument("--overwrite", action="store_true", help="replace the model or bags in the repository")
 
     parser = command("demo", "go from sample documents and a sample KB to new facts")
@@ -231,6 +237,10 @@ def _parser(kb_files: int | str) -> argparse.ArgumentParser:
     for name in ("train", "reproduce", "evaluate", "predict", "extract", "push", "plot-latent"):
         meaning = "a Python file that registers a model or an encoder of your own"
         commands.parsers.choices[name].add_argument("--code", action="append", metavar="FILE", help=meaning)
+    for name in ("align", "embed-kb", "train", "reproduce", "evaluate", "predict", "extract", "plot-latent"):
+        command = commands.parsers.choices[name]
+        _add_columns(command, "--kb-columns", "such as head=drug,tail=disease; by number where there is no header")
+        command.add_argument("--relation", action=Once, metavar="NAME", help="the one relation of a two-column KB")
     return parser
 
 

@@ -3,11 +3,13 @@
 import json
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from transformers.utils import logging as transformers_logging
 
 import hf_dsre
+from hf_dsre.files.writing import refuse_replacing
 from hf_dsre.runtime.processes import process_state
 
 from . import display
@@ -87,6 +89,8 @@ def predict(**options: Any) -> None:
 def extract(output: list[str] | None = None, overwrite: bool = False, **options: Any) -> None:
     facts = hf_dsre.iter_facts(**options)
     if output:
+        inputs = [options["documents"], options.get("names"), *options.get("kb", ())]
+        refuse_replacing([Path(name).expanduser() for name in output], inputs)
         hf_dsre.write_facts(facts, output, overwrite)
     else:
         _print_lines(facts)

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import task_rows, write_jsonl
+from support import kb_of, names_of, task_rows, write_jsonl
 
 import hf_dsre
 from hf_dsre.data import sources
@@ -22,10 +22,8 @@ from hf_dsre.data.corpora import CORPORA
 from hf_dsre.data.labels import read_hierarchy, read_label_map
 from hf_dsre.data.sources import read_bags
 from hf_dsre.data.vectors import find_vectors, read_vectors
-from hf_dsre.documents.lexicon import Lexicon
 from hf_dsre.documents.reading import read_documents
 from hf_dsre.files import opening
-from hf_dsre.kb.triples import read_triples
 
 ROWS = [
     ("Zürich , by the lake , is in Switzerland", "Switzerland", "Zürich", "contains"),
@@ -178,21 +176,19 @@ def test_triples_names_documents_and_hierarchies_as_people_save_them(delimiter, 
         text = table([header, *rows], delimiter) if top == "header" else top + table(rows, delimiter)
         return file(SAVED["windows"](text), "table.csv")
 
-    triples = read_triples(
-        saved(("Subject", "Predicate", "Object"), [("007", "NA", "Paris, Texas"), ('a "b"', "r", "null")])
-    )
+    triples = kb_of(saved(("Subject", "Predicate", "Object"), [("007", "NA", "Paris, Texas"), ('a "b"', "r", "null")]))
     assert (list(triples.entities), list(triples.relations)) == (["007", "Paris, Texas", 'a "b"', "null"], ["NA", "r"])
-    assert Lexicon(None, saved(("ID", "Name"), [("1", "NaN"), ("2", "Oslo; Norway")])).titles == {
-        0: "NaN",
-        1: "Oslo; Norway",
-    }
+    assert names_of(saved(("ID", "Name"), [("1", "NaN"), ("2", "Oslo; Norway")])) == [
+        ("1", "NaN", ""),
+        ("2", "Oslo; Norway", ""),
+    ]
     documents = [("a", 'One, "two".\nThree.'), ("b", "Four; five.")]
     assert [item[:2] for item in read_documents(saved(("ID", "Text"), documents))] == documents
     assert read_hierarchy(saved(("Child", "Parent"), [("a", "b"), ("b", "c")])) == {"a": "b", "b": "c"}
 
 
 def test_a_stray_quote_does_not_swallow_rows(file):
-    triples = read_triples(file('"Weird" Al\tr\tb\n" open\tr\tc\nd\tr\te"\n'))
+    triples = kb_of(file('"Weird" Al\tr\tb\n" open\tr\tc\nd\tr\te"\n'))
     assert list(triples.entities) == ['"Weird" Al', "b", '" open', "c", "d", 'e"']
 
 
@@ -325,7 +321,7 @@ CONTENTS |= st.dictionaries(st.sampled_from(KEYS), VALUES).map(lambda record: js
 def test_every_reader_returns_rows_or_an_error_that_names_the_file(tmp_path_factory, content):
     path = tmp_path_factory.getbasetemp() / "fuzzed"
     path.write_bytes(content)
-    readers = (read_bags, read_triples, read_vectors, read_label_map, lambda path: Lexicon(None, path))
+    readers = (read_bags, kb_of, read_vectors, read_label_map, names_of)
     for read in (*readers, lambda path: list(read_documents(path))):
         try:
             read(path)

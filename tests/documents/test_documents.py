@@ -11,19 +11,18 @@ import torch
 from hub_server import Repository
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import NAMES, TEMPLATES, TINY, task_rows, write_jsonl
+from support import NAMES, TEMPLATES, TINY, kb_of, task_rows, write_jsonl
 from transformers import AutoTokenizer, BertForTokenClassification, pipeline
 
 import hf_dsre
 from hf_dsre.data.bag_table import is_na, pair_fold, pairs
+from hf_dsre.data.sentences import sentence_ends
 from hf_dsre.data.sources import read_bags
 from hf_dsre.documents import reading
 from hf_dsre.documents.folding import fold_names
 from hf_dsre.documents.lexicon import Lexicon
 from hf_dsre.documents.matching import NameMatcher
 from hf_dsre.documents.recognition import whole_names
-from hf_dsre.documents.sentences import sentence_ends
-from hf_dsre.kb.triples import read_triples
 from hf_dsre.training.run import _Run
 
 
@@ -155,11 +154,11 @@ def test_when_nothing_aligns_the_message_names_the_step(documents, options, caus
 def test_documents_come_from_folders_tables_and_the_hub(tmp_path, hub, monkeypatch, capsys):
     (tmp_path / "inner").mkdir()
     (tmp_path / "inner" / "a.txt").write_text("Text\nOne, two.\n\nThree.\n")
-    (tmp_path / "b.pdf").write_bytes(b"%PDF\xff")
+    (tmp_path / "b.png").write_bytes(b"\x89PNG")
     (tmp_path / "c.csv").write_text("Title,Body\nc,Four.\n")
     write_jsonl(tmp_path / "d.jsonl", [{"text": "Five."}])
     expected = [("c", "Four.", 0), ("d.jsonl:1", "Five.", 0), ("inner/a.txt", "Text\nOne, two.\n\nThree.\n", 0)]
-    assert list(reading.read_documents(tmp_path)) == expected and "1 .pdf" in capsys.readouterr().err
+    assert list(reading.read_documents(tmp_path)) == expected and "1 .png" in capsys.readouterr().err
     monkeypatch.setattr(reading, "_PART_CHARACTERS", 10)
     assert list(reading.read_documents(tmp_path / "inner"))[1] == ("a.txt", "Three.\n", 16)
     files = {"README.md": b"A card.", "data/train.jsonl": b'{"id": 7, "text": "Six."}'}
@@ -225,7 +224,7 @@ def test_names_stay_text_in_every_format_and_no_file_is_overwritten_unasked(trai
     cli(*command)
     with outputs[0].open(encoding="utf-8-sig") as file:
         assert {row["head"] for row in csv.DictReader(file)} == {"'=SUM(A1)", "<script>"}
-    triples = read_triples(outputs[1])
+    triples = kb_of(outputs[1])
     assert (
         set(triples.entities) == {"=SUM(A1)", '<script> "x"'}
         and len(triples.rows) == len(outputs[2].read_text().splitlines()) == 6

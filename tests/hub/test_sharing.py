@@ -7,7 +7,7 @@ import shutil
 import datasets
 import pytest
 import torch
-from hub_server import READ_TOKEN
+from hub_server import READ_TOKEN, SCOPED_REPOSITORY, SCOPED_TOKEN, Repository
 from huggingface_hub import ModelCard
 from support import BAG, ONE_OF_EACH_TYPE, TINY, flags, run_python, scores_of, task_rows, write_jsonl
 from transformers import AutoModel, AutoProcessor, pipeline
@@ -108,8 +108,12 @@ def test_push_to_hub_methods_upload_model_processor_and_card(trained, hub):
 def test_a_repository_is_not_overwritten_or_made_public_unasked(trained, hub, cli):
     cli("push", trained("fast"), "taken", "--public")
     assert not hub.repositories["model", "tester/taken"].private
-    assert "--overwrite" in cli("push", trained("hnre"), "tester/taken", fails=True)
-    cli("push", trained("hnre"), "tester/taken", "--overwrite")
+    assert "--overwrite" in cli("push", trained("hnre"), "tester/taken", "--public", fails=True)
+    assert "is public" in cli("push", trained("hnre"), "tester/taken", "--overwrite", fails=True)
+    with pytest.raises(ValueError, match="private=False"):
+        AutoModel.from_pretrained(trained("hnre")).push_to_hub("tester/taken")
+    assert hub.repositories["model", "tester/taken"].commits == 1
+    cli("push", trained("hnre"), "tester/taken", "--overwrite", "--public")
     assert scores("tester/taken") == scores(trained("hnre"))
 
 
@@ -119,16 +123,32 @@ def test_a_repository_is_not_overwritten_or_made_public_unasked(trained, hub, cl
         ("", "tester/a", "needs a Hugging Face token"),
         ("hf_wrong", "tester/a", "Could not check your token"),
         (READ_TOKEN, "tester/a", "can only read"),
+        (SCOPED_TOKEN, "tester/a", "fine-grained token cannot write"),
+        (None, "tester/open", "is public"),
         (None, "someone/a", "cannot write to someone/a"),
         (None, "tester/a b", "Repo id"),
     ],
 )
-def test_token_and_name_are_checked_before_training(token, name, cause, task, cli, tmp_path, monkeypatch):
+def test_token_and_name_are_checked_before_training(token, name, cause, task, hub, cli, tmp_path, monkeypatch):
+    hub.repositories["model", "tester/open"] = Repository(private=False)
     if token is not None:
         monkeypatch.setenv("HF_TOKEN", token)
     arguments = ["--data", task, "--output-dir", tmp_path / "model", "--push-to-hub", name]
     assert cause in cli("train", "fast", *arguments, fails=True)
     assert not (tmp_path / "model").exists()
+
+
+def test_a_fine_grained_token_pushes_where_it_may_write(trained, hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", SCOPED_TOKEN)
+    hf_dsre.push(trained("fast"), SCOPED_REPOSITORY)
+    assert hub.repositories["model", SCOPED_REPOSITORY].commits == 1
+
+
+def test_push_to_hub_makes_a_branch_and_adds_tags(trained, hub):
+    AutoModel.from_pretrained(trained("fast")).push_to_hub("tester/branched", revision="v2", tags=["biology"])
+    repository = hub.repositories["model", "tester/branched"]
+    tags = ModelCard(repository.branches["v2"].files["README.md"].decode()).data.tags
+    assert not repository.files and {"biology", "relation-extraction"} <= set(tags)
 
 
 def test_a_failed_upload_leaves_the_model_and_resume_pushes_it(task, hub, cli, tmp_path):

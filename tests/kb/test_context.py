@@ -17,6 +17,7 @@ from hf_dsre.data.sources import read_bags
 from hf_dsre.kb import index
 from hf_dsre.kb.context import kb_without_held_out
 from hf_dsre.kb.index import KbIndex, KbReader
+from hf_dsre.kb.sources import KbSource
 from hf_dsre.kb.triples import Triples
 from hf_dsre.kb.types import kb_types
 from hf_dsre.models.passages import Neighbours
@@ -73,7 +74,7 @@ def test_no_validation_or_test_pair_reaches_the_context_in_either_direction(corp
     facts = [line.split("\t") for line in (corpus_task / "kb.tsv").read_text().splitlines()[1:]]
     (tmp_path / "reverse.tsv").write_text("".join(f"{tail}\tof\t{head}\n" for head, _, tail in facts))
     data = read_bags(corpus_task / "bags")
-    kb = kb_without_held_out([corpus_task / "kb.tsv", tmp_path / "reverse.tsv"], data, [])
+    kb = kb_without_held_out(KbSource.of([corpus_task / "kb.tsv", tmp_path / "reverse.tsv"]), data, [])
     heads, tails = (kb.triples.entity_indices(data.passages.ids)[ends] for ends in data.passages.facts[:, ::2].T)
     assert np.array_equal(kb.are_linked(heads, tails), data.passages.fact_splits == 0)
     assert np.bincount(data.passages.fact_splits).tolist() == [230, 29, 29]

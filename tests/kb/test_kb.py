@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from matplotlib.image import imread
-from support import BAG, NAMES, TINY, flags, task_rows
+from support import BAG, NAMES, TINY, flags, kb_of, task_rows
 from transformers import AutoModel
 
 import hf_dsre
@@ -14,7 +14,6 @@ from hf_dsre.kb import embeddings, transe
 from hf_dsre.kb.embeddings import KbEmbeddings
 from hf_dsre.kb.priors import prior_means
 from hf_dsre.kb.settings import TransESettings
-from hf_dsre.kb.triples import read_triples
 
 
 def test_the_written_out_gradients_are_autograds():
@@ -78,7 +77,7 @@ def test_no_validation_or_test_pair_reaches_transe_in_either_direction(task, tmp
     (tmp_path / "kb").write_text("".join(f"{head}\tr\t{tail}\n{tail}\ts\t{head}\n" for head, tail in pairs))
     seen, train = [], embeddings.train_transe
     monkeypatch.setattr(embeddings, "train_transe", lambda rows, *rest: seen.append(rows) or train(rows, *rest))
-    made = embeddings.embed_triples(read_triples(tmp_path / "kb"), read_bags(task), TransESettings(epochs=1))
+    made = embeddings.embed_triples(kb_of(tmp_path / "kb"), read_bags(task), TransESettings(epochs=1))
     reached = {frozenset((made.entities[head], made.entities[tail])) for head, _, tail in seen[0]}
     assert reached == {frozenset((row["h"]["id"], row["t"]["id"])) for row in task_rows(0, 160)}
     assert made.report["removed_triples"] == 160
@@ -125,7 +124,7 @@ def test_n_triples_are_read_with_their_labels(tmp_path):
         '# a comment\n<http://x/a> <http://x/p> _:b1 .\n<http://x/a> <http://x/q> "1867"^^<http://x/year> .\n'
         '<http://x/a> <http://www.w3.org/2000/01/rdf-schema#label> "Z\\u00FCrich \\"1\\""@de .\n'
     )
-    triples = read_triples(tmp_path / "kb")
+    triples = kb_of(tmp_path / "kb")
     assert list(triples.entities) == ["http://x/a", "_:b1", "1867"] and triples.names == [("http://x/a", 'Zürich "1"')]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from hf_dsre.data.sources import read_bags
+from hf_dsre.kb.sources import KbSource
 from hf_dsre.training import run
 from hf_dsre.training.building import describe_saved
 from hf_dsre.training.preparation import Preparation
@@ -18,7 +19,9 @@ from hf_dsre_cli.main import main
 
 def prepared_run(recipe, data, folder=Path("unused"), **settings):
     chosen = load_recipe(recipe, settings, None, describe_saved)
-    return run._Run(Preparation(chosen, read_bags(data)), run._accelerator(chosen, folder), folder)
+    return run._Run(
+        Preparation(chosen, read_bags(data), KbSource.of(chosen.training.kb)), run._accelerator(chosen, folder), folder
+    )
 
 
 def make_loop(recipe, data, **settings):

@@ -8,14 +8,13 @@ import re
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import BAG, NAMES, TINY, flags, task_rows, write_corpus, write_encoder, write_jsonl
+from support import BAG, NAMES, TINY, flags, kb_of, task_rows, write_corpus, write_encoder, write_jsonl
 from training import steps
 from transformers import AutoConfig, AutoModel, AutoProcessor, pipeline
 
 import hf_dsre
 from hf_dsre.data.sources import read_bags
 from hf_dsre.evaluation.metrics import Ranking
-from hf_dsre.kb.triples import read_triples
 from hf_dsre.training import loop
 from hf_dsre.training.recipe import BUILT_IN, all_definitions, checked, read_recipe
 from hf_dsre.training.settings import FOR_BAGS_ONLY, FOR_PASSAGES_ONLY
@@ -269,7 +268,7 @@ def test_several_kbs_are_one(task, tiny, trained, cli, tmp_path):
     lines = (task / "kb.tsv").read_text().splitlines(keepends=True)
     halves = [tmp_path / "a.tsv", tmp_path / "b.tsv"]
     halves[0].write_text("".join(lines[:90])), halves[1].write_text("".join(lines[90:]))
-    assert read_triples(halves).rows.tolist() == read_triples(task / "kb.tsv").rows.tolist()
+    assert kb_of(halves).rows.tolist() == kb_of(task / "kb.tsv").rows.tolist()
     settings = flags({name: value for name, value in tiny("vae-kb").items() if name != "kb"})
     cli(
         "train",

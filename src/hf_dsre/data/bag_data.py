@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..runtime.errors import InputError
+from .annotated import with_held_out
 from .bag_table import HELD_OUT_SHARE, SPLITS, is_na, relation_counts, unordered_pairs
-from .passages import AlignedPassages, read_passages
+from .passages import AlignedPassages, passage_table, read_passages
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ class RowCounts:
     skipped: dict[str, int] = field(default_factory=dict)  # by reason
     repeated: int = 0  # rows whose sentence was already in the bag
     unlabelled: int = 0
+    mended: int = 0  # rows with a span that was counted in another way
     unmapped: dict[str, int] = field(default_factory=dict)  # rows of each relation that the label map lacks
 
 
@@ -38,12 +40,14 @@ class BagData:
     aligned: bool = False  # made by `align`, so NA means only "not in the KB"
     unmapped_are_na: bool = False
     symmetric: list[str] = field(default_factory=list)
-    passage_file: Path | None = None
+    language: str | None = None
+    passage_source: Path | pa.Table | None = None
+    origin: str | None = None  # the checksum of the files that prepared bags were made from
 
     @cached_property
     def passages(self) -> AlignedPassages | None:
-        """The same documents whole, if `align` kept them."""
-        return read_passages(self.passage_file) if self.passage_file else None
+        """The same documents whole, if they were aligned or annotated."""
+        return None if self.passage_source is None else read_passages(self.passage_source)
 
     def split(self, name: str) -> pa.Table:
         if self.undivided:
@@ -84,7 +88,10 @@ class BagData:
         names = np.array([split_of.get(pair, "train") for pair in pairs])
         splits = {**self.splits, **{name: train.filter(names == name) for name in ("train", *wanted)}}
         logger.info(f"Cut {' and '.join(wanted)} from {self.name} by pair, {HELD_OUT_SHARE:.0%} each.")
-        return replace(self, splits={name: splits[name] for name in SPLITS if name in splits}, undivided=False)
+        cut = replace(self, splits={name: splits[name] for name in SPLITS if name in splits}, undivided=False)
+        if self.passage_source is not None and not self.aligned:
+            cut.passage_source = with_held_out(passage_table(self.passage_source), wanted)
+        return cut
 
     def log_findings(self) -> None:
         """Say what was skipped or relabelled."""
@@ -92,6 +99,8 @@ class BagData:
             where = self.name if self.undivided else f"{self.name}, {name}"
             for reason, count in counts.skipped.items():
                 logger.warning(f"{where}: skipped {count:,} of {counts.rows:,} rows: {reason}.")
+            if counts.mended:
+                logger.warning(f"{where}: moved the spans of {counts.mended:,} rows onto their names.")
             if counts.unmapped:
                 fate = "read as NA, as the papers do" if self.unmapped_are_na else "kept"
                 listed = ", ".join(f"{relation} ({count:,} rows)" for relation, count in counts.unmapped.items())

@@ -6,15 +6,21 @@ from collections.abc import Iterator
 import datasets
 import pyarrow as pa
 
+from ..files.columns import ColumnNames
 from .bag_data import BagData
-from .sources import READER_VERSION, ColumnNames, Data, describe_aligned, read_bags
+from .sources import READER_VERSION, Data, describe_aligned, read_bags
+
+
+def _described(bags: BagData) -> datasets.DatasetInfo:
+    features = datasets.Features.from_arrow_schema(next(iter(bags.splits.values())).schema.remove_metadata())
+    return datasets.DatasetInfo(describe_aligned(bags) if bags.aligned else "", features=features)
 
 
 class BagBuilder(datasets.ArrowBasedBuilder):
     """Builds the memory-mapped dataset. Its cache is keyed on the files' content, so an edit is never missed."""
 
-    def __init__(self, data: Data, na_label: str | None, columns: ColumnNames | None) -> None:
-        self.bags: BagData = read_bags(data, na_label, columns)
+    def __init__(self, bags: BagData, columns: ColumnNames | None) -> None:
+        self.bags = bags
         key = (
             READER_VERSION,
             self.bags.checksum,
@@ -26,8 +32,7 @@ class BagBuilder(datasets.ArrowBasedBuilder):
         super().__init__(config_name=hashlib.sha256(repr(key).encode()).hexdigest()[:32])
 
     def _info(self) -> datasets.DatasetInfo:
-        features = datasets.Features.from_arrow_schema(next(iter(self.bags.splits.values())).schema.remove_metadata())
-        return datasets.DatasetInfo(describe_aligned(self.bags) if self.bags.aligned else "", features=features)
+        return _described(self.bags)
 
     def _split_generators(self, dl_manager: datasets.DownloadManager) -> list[datasets.SplitGenerator]:
         names = [name for name, table in self.bags.splits.items() if len(table)]
@@ -45,6 +50,11 @@ def load_bags(data: Data, na_label: str | None = None, columns: ColumnNames | No
         na_label: the label that means "no relation", if it is not a usual one; "" if there is none.
         columns: the column for each role whose name is not a usual one, such as `{"text": "snippet"}`.
     """
-    builder = BagBuilder(data, na_label, columns)
-    builder.download_and_prepare()
+    bags = read_bags(data, na_label, columns)
+    try:
+        builder = BagBuilder(bags, columns)
+        builder.download_and_prepare()
+    except OSError:  # the cache is read-only or full, so they stay in memory
+        splits = {name: table.replace_schema_metadata() for name, table in bags.splits.items() if len(table)}
+        return datasets.DatasetDict({name: datasets.Dataset(table, _described(bags)) for name, table in splits.items()})
     return builder.as_dataset()

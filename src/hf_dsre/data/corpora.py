@@ -4,7 +4,7 @@ import os
 import shutil
 import urllib.request
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.client import HTTPException
 from pathlib import Path
 
@@ -23,15 +23,23 @@ class Corpus:
     files: tuple[str, ...]
     archive: str | None = None  # the zip file that holds them, if they are not served one by one
     unmapped_are_na: bool = False
+    unused_labels: tuple[str, ...] = ()  # in the label map, and not in the papers
 
 
-def _opennre(name: str, *splits: str, unmapped_are_na: bool = False) -> Corpus:
-    files = (*(f"{name}_{split}.txt" for split in splits), f"{name}_rel2id.json")
-    return Corpus(f"{_OPENNRE}/{name}", files, unmapped_are_na=unmapped_are_na)
+def _opennre(name: str, *splits: str) -> Corpus:
+    return Corpus(f"{_OPENNRE}/{name}", (*(f"{name}_{split}.txt" for split in splits), f"{name}_rel2id.json"))
 
 
+# OpenNRE's map has 58 labels. The papers use the other 53.
+_NOT_IN_NYT10 = (
+    "/business/company/industry",
+    "/business/company_shareholder/major_shareholder_of",
+    "/people/ethnicity/includes_groups",
+    "/people/ethnicity/people",
+    "/sports/sports_team_location/teams",
+)
 CORPORA = {
-    "nyt10": _opennre("nyt10", "train", "test", unmapped_are_na=True),
+    "nyt10": replace(_opennre("nyt10", "train", "test"), unmapped_are_na=True, unused_labels=_NOT_IN_NYT10),
     "nyt10-570k": Corpus(_NYT_570K, ("train.txt", "test.txt", "relation2id.txt"), "NYT_data.zip", True),
     "nyt10m": _opennre("nyt10m", "train", "val", "test"),
     "wiki20m": _opennre("wiki20m", "train", "val", "test"),

@@ -1,22 +1,25 @@
 """Grouping rows into bags."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from ..files.tables import Table
-from ..models.mentions import MAX_BAG_SENTENCES, Span, UnusableSentence, locate_pair
+from ..files.cells import text_of
+from ..files.tables import Source, name_of
+from ..models.mentions import MAX_BAG_SENTENCES, MisplacedSpan, Span, UnusableSentence, locate_pair
 from ..runtime.errors import InputError
 from ..runtime.memory import without_cycle_collection
 from ..runtime.progress import progress_bar
+from .annotated import AnnotatedDocument, as_passages
 from .bag_data import BagData, RowCounts
 from .bag_table import SCHEMA, TYPED_SCHEMA, sentence_column
 from .labels import na_spellings
-from .readers import read_rows
+from .readers import Item, read_rows
 from .rows import Row
+
+MAX_MISPLACED_SHARE = 0.05  # with more, the file counts in some other way, and its other spans may be wrong too
 
 
 class _Bag(NamedTuple):
@@ -29,21 +32,43 @@ class _Bag(NamedTuple):
     sentences: dict[tuple[str, Span, Span], None]
 
 
+def _is_moved(given: object, found: Span) -> bool:
+    return isinstance(given, Iterable) and tuple(given) != found
+
+
 class _Split:
     def __init__(self) -> None:
         self.bags: dict[tuple[str, str], _Bag] = {}  # by pair of ids
         self.counts = RowCounts()
         self.label_rows: Counter[str] = Counter()
+        self.documents: list[AnnotatedDocument] = []
 
-    def add(self, rows: Iterable[Row], source: Path | str) -> None:
-        for row in progress_bar(f"Reading {getattr(source, 'name', 'rows')}", "rows", rows):
-            self.counts.rows += 1
+    def add(self, items: Iterable[Item], source: Source) -> None:
+        rows, misplaced = 0, []
+        for row in progress_bar(f"Reading {getattr(source, 'name', 'rows')}", "rows", self._rows(items)):
+            rows += 1
             try:
                 self._add(row)
             except UnusableSentence as reason:
                 self.counts.skipped[str(reason)] = self.counts.skipped.get(str(reason), 0) + 1
-            except ValueError as error:
-                raise InputError(f"{source}, line {row.line}: {error}.") from None
+                if isinstance(reason, MisplacedSpan):
+                    misplaced.append(f"line {row.line}: the span {reason.detail}")
+            except InputError as error:
+                raise InputError(f"{name_of(source)}, line {row.line}: {error}.") from None
+        self.counts.rows += rows
+        if len(misplaced) > MAX_MISPLACED_SHARE * rows:
+            raise InputError(
+                f"{name_of(source)}, {misplaced[0]}. {len(misplaced):,} of {rows:,} rows are like that. Count spans in "
+                "characters with the end excluded, or remove them, and the names are looked for."
+            )
+
+    def _rows(self, items: Iterable[Item]) -> Iterator[Row]:
+        for item in items:
+            if isinstance(item, Row):
+                yield item
+            else:
+                self.documents.append(item)
+                yield from item.rows()
 
     def _add(self, row: Row) -> None:
         _, text, head, tail, relations, head_id, tail_id, head_span, tail_span, head_type, tail_type = row
@@ -52,8 +77,11 @@ class _Split:
         if (head_id or head) == (tail_id or tail) != "":
             raise UnusableSentence("head and tail are the same entity")
         head_span, tail_span = locate_pair(text, head, tail, head_span, tail_span)
-        head, tail = head or text[slice(*head_span)], tail or text[slice(*tail_span)]
+        self.counts.mended += _is_moved(row.head_span, head_span) or _is_moved(row.tail_span, tail_span)
+        head, tail = head or text_of(text[slice(*head_span)]), tail or text_of(text[slice(*tail_span)])
         pair = head_id or head, tail_id or tail
+        if pair[0] == pair[1]:
+            raise UnusableSentence("head and tail are the same entity")
         if (bag := self.bags.get(pair)) is None:
             bag = self.bags[pair] = _Bag(head, tail, head_type, tail_type, {}, {})
         if relations is None:
@@ -83,7 +111,7 @@ class _Split:
 
 
 def group_into_bags(
-    sources: Mapping[str, Sequence[Path | Table]],
+    sources: Mapping[str, Sequence[Source]],
     label_map: list[str] | None = None,
     na_label: str | None = None,
     columns: Mapping[str, str] | None = None,
@@ -94,7 +122,7 @@ def group_into_bags(
     with without_cycle_collection():
         for name, split in splits.items():
             for source in sources[name]:
-                split.add(read_rows(source, columns), source if isinstance(source, Path) else "The data")
+                split.add(read_rows(source, columns), source)
 
         labels = dict.fromkeys(
             [*(label_map or ()), *(label for split in splits.values() for label in split.label_rows)]
@@ -117,8 +145,11 @@ def group_into_bags(
     if na_label is not None and na_label not in relations:
         relations.insert(0, na_label)
     counts = {name: split.counts for name, split in splits.items()}
-    return BagData(tables, relations, na_label, counts, unmapped_are_na=unmapped_are_na)
+    passages = as_passages({name: split.documents for name, split in splits.items()}, set(not_facts), na_label or "NA")
+    return BagData(tables, relations, na_label, counts, unmapped_are_na=unmapped_are_na, passage_source=passages)
 
 
 def _has_empty_label_list(split: _Split) -> bool:
-    return not split.counts.unlabelled and any(not bag.relations for bag in split.bags.values())
+    return not split.counts.unlabelled and bool(
+        split.documents or any(not bag.relations for bag in split.bags.values())
+    )

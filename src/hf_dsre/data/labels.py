@@ -4,14 +4,17 @@ import json
 from collections.abc import Collection
 from pathlib import Path
 
+from ..files.cells import text_of
 from ..files.columns import Columns
-from ..files.opening import numbered_lines, open_text
-from ..files.tables import read_records, text_of
+from ..files.opening import numbered_lines, read_whole
+from ..files.tables import read_records
 from ..runtime.errors import InputError
 
 LABEL_MAP_ENDINGS = ("rel2id.json", "relation2id.json", "relation2id.txt", "rel2id.txt")
 _NA_SPELLINGS = ("na", "n/a", "no_relation", "no relation", "none")
-_HIERARCHY = Columns({"child": "relation node", "parent": ""}, ("child", "parent"), unnamed=("child", "parent"))
+_HIERARCHY = Columns(
+    {"child": "child | relation node", "parent": "parent"}, ("child", "parent"), None, ("child", "parent")
+)
 
 
 def na_spellings(labels: Collection[str], chosen: str | None) -> list[str]:
@@ -29,13 +32,12 @@ def na_spellings(labels: Collection[str], chosen: str | None) -> list[str]:
 
 def read_label_map(path: Path) -> list[str]:
     """Relations in id order, from a JSON object or from lines of `name id` (the count may come first)."""
-    with open_text(path) as file:
-        text = file.read()
+    text = read_whole(path)
     ids: dict[str, int] = {}
     if text.lstrip().startswith("{"):
         try:
             ids = {name: int(index) for name, index in json.loads(text).items()}
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, RecursionError) as error:
             raise InputError(f"{path} is not a JSON map from relations to ids ({error}).") from None
     else:
         for number, line in numbered_lines(path):

@@ -1,4 +1,4 @@
-"""Aligned passages on disk: each document that holds a fact, with all its mentions and the KB's facts among them."""
+"""Labelled passages: whole documents, with all their mentions and the facts among them."""
 
 import json
 import zlib
@@ -42,9 +42,13 @@ def entity_keys(ids: Sequence[str]) -> np.ndarray:
     return np.array([zlib.crc32(entity.encode(errors="replace")) >> 8 for entity in ids], np.int64)
 
 
+def described(schema: pa.Schema, relations: list[str], is_annotated: bool = False) -> pa.Schema:
+    return schema.with_metadata({_KEY: json.dumps({"relations": relations, "is_annotated": is_annotated})})
+
+
 def write_passages(path: Path, tables: Iterable[pa.Table], relations: list[str]) -> int:
     """Returns their number."""
-    count, schema = 0, SCHEMA.with_metadata({_KEY: json.dumps({"relations": relations})})
+    count, schema = 0, described(SCHEMA, relations)
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
         for table in tables:
             writer.write_table(table.cast(schema))
@@ -105,12 +109,19 @@ class AlignedPassages:
         return labels
 
 
-def read_passages(path: Path) -> AlignedPassages:
+def passage_table(source: Path | pa.Table) -> pa.Table:
+    if isinstance(source, pa.Table):
+        return source
     try:
-        table = pq.read_table(path)
-        description = json.loads(table.schema.metadata[_KEY])
-    except (pa.ArrowInvalid, KeyError, TypeError) as error:
-        raise InputError(f"{path} is truncated, damaged or not made by align ({error}).") from error
+        table = pq.read_table(source)
+        return table.cast(SCHEMA.with_metadata({_KEY: table.schema.metadata[_KEY]}))
+    except (pa.ArrowInvalid, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{source} is truncated, damaged or not made by hf_dsre ({error}).") from error
+
+
+def read_passages(source: Path | pa.Table) -> AlignedPassages:
+    table = passage_table(source)
+    description = json.loads(table.schema.metadata[_KEY])
     mentions, facts = (table[name].combine_chunks() for name in ("mentions", "facts"))
     starts, ends, mention_ids, mention_types = mentions.flatten().flatten()
     named = mention_ids.dictionary_encode()
@@ -124,6 +135,7 @@ def read_passages(path: Path) -> AlignedPassages:
     columns = zip(facts.flatten().flatten(), choices, strict=True)
     heads, relations, tails, splits = (pc.index_in(column, values).to_numpy() for column, values in columns)
     _, distinct = np.unique(np.column_stack([heads, tails, relations]), axis=0, return_index=True)
+    homes = pc.list_parent_indices(facts).to_numpy()
     return AlignedPassages(
         passages,
         ids=named.dictionary.to_pylist(),
@@ -131,7 +143,7 @@ def read_passages(path: Path) -> AlignedPassages:
         relations=description["relations"],
         facts=np.column_stack([heads, relations, tails])[distinct],
         fact_splits=splits[distinct],
-        coverage=_coverage(passages, pc.list_parent_indices(facts).to_numpy(), heads, tails),
+        coverage=np.ones(len(table)) if description.get("is_annotated") else _coverage(passages, homes, heads, tails),
         split_shares=table["split_shares"].combine_chunks().flatten().to_numpy().reshape(-1, len(SPLITS)),
     )
 

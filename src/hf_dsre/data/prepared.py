@@ -13,15 +13,16 @@ import pyarrow.parquet as pq
 from huggingface_hub import DatasetCard, DatasetCardData
 
 from ..files.kinds import Kind, kind_of
-from ..files.writing import refuse_overwrite, staged_folder
+from ..files.writing import staged_folder
 from ..runtime.errors import InputError, check_format_version
 from .bag_data import BagData, RowCounts
 from .bag_table import SCHEMA, SPLITS, TYPED_SCHEMA, has_types
 from .passages import PASSAGES_FILE
 
 BAGS_FORMAT = 2
+PREPARED_FILES = ("README.md", PASSAGES_FILE, *(f"{split}.parquet" for split in SPLITS))
 _KEY = b"hf_dsre"
-_SHARED_FIELDS = ("relations", "na_label", "undivided", "aligned", "unmapped_are_na", "symmetric")
+_SHARED_FIELDS = ("relations", "na_label", "undivided", "aligned", "unmapped_are_na", "symmetric", "language")
 
 _CARD = """---
 {metadata}
@@ -40,7 +41,7 @@ from reading the sentences, so some are wrong and many are missing.
 Read it with `datasets.load_dataset` or `hf_dsre.load_bags`. Format version {version}.
 """
 _PASSAGES = """
-The configuration `passages` has the documents that hold a fact, whole, with their mentions and facts.
+The configuration `passages` has the documents whole, with their mentions and facts.
 """
 
 
@@ -55,7 +56,7 @@ def _description(path: Path) -> dict[str, Any] | None:
         return None
     description = json.loads(metadata[_KEY])
     check_format_version(description["format_version"], BAGS_FORMAT, str(path))
-    return {"symmetric": [], **description}  # which version 1 did not have
+    return {"symmetric": [], "language": None, "origin": None, **description}  # which version 1 did not have
 
 
 def _in_schema(table: pa.Table) -> pa.Table:
@@ -72,13 +73,8 @@ def read_prepared(files: Mapping[str, Sequence[Path]]) -> BagData | None:
     counts = {name: RowCounts(**description["counts"]) for name, description in zip(files, found, strict=True)}
     data = BagData(tables, counts=counts, **{name: found[0][name] for name in _SHARED_FIELDS})
     data.undivided = data.undivided and list(files) == ["train"]
+    data.origin = found[0]["origin"]
     return data
-
-
-def refuse_prepared_overwrite(folder: Path, overwrite: bool) -> None:
-    refuse_overwrite(
-        [folder / "README.md", folder / PASSAGES_FILE, *(folder / f"{name}.parquet" for name in SPLITS)], overwrite
-    )
 
 
 def write_prepared(data: BagData, folder: Path, batches: Mapping[str, Iterable[pa.RecordBatch]] | None = None) -> None:
@@ -90,6 +86,7 @@ def write_prepared(data: BagData, folder: Path, batches: Mapping[str, Iterable[p
         for name, split in batches.items():
             description = {field: getattr(data, field) for field in _SHARED_FIELDS}
             description |= {"format_version": BAGS_FORMAT, "counts": asdict(data.counts.get(name, RowCounts()))}
+            description["origin"] = data.origin or data.checksum or None
             remaining = iter(split)
             first = next(remaining, pa.RecordBatch.from_pylist([], SCHEMA))
             schema = (TYPED_SCHEMA if has_types(first) else SCHEMA).with_metadata({_KEY: json.dumps(description)})
@@ -97,9 +94,11 @@ def write_prepared(data: BagData, folder: Path, batches: Mapping[str, Iterable[p
                 for batch in chain([first], remaining):
                     writer.write_batch(batch.cast(schema))
                     sizes[name] += len(batch)
-        if data.passage_file:
-            shutil.copyfile(data.passage_file, staging / PASSAGES_FILE)
-        (staging / "README.md").write_text(_card(sizes, bool(data.passage_file)), encoding="utf-8")
+        if isinstance(data.passage_source, Path):
+            shutil.copyfile(data.passage_source, staging / PASSAGES_FILE)
+        elif data.passage_source is not None:
+            pq.write_table(data.passage_source, staging / PASSAGES_FILE, compression="zstd")
+        (staging / "README.md").write_text(_card(sizes, data.passage_source is not None), encoding="utf-8")
         for name in (*(f"{split}.parquet" for split in SPLITS), PASSAGES_FILE):
             (folder / name).unlink(missing_ok=True)
 

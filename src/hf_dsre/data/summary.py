@@ -6,9 +6,10 @@ from typing import TypedDict
 import numpy as np
 import pyarrow as pa
 
+from ..files.columns import ColumnNames
 from .bag_data import RowCounts
 from .bag_table import bag_sizes, is_na, relation_counts
-from .sources import ColumnNames, Data, read_bags
+from .sources import Data, read_bags
 
 LONG_TAIL_LIMITS = (100, 200)  # training sentences
 
@@ -18,6 +19,7 @@ class SplitSummary(TypedDict):
     skipped: dict[str, int]
     repeated: int
     unlabelled: int
+    mended: int
     unmapped: dict[str, int]
     bags: int
     sentences: int
@@ -51,6 +53,7 @@ def _split_summary(table: pa.Table, counts: RowCounts) -> SplitSummary:
         "skipped": counts.skipped,
         "repeated": counts.repeated,
         "unlabelled": counts.unlabelled,
+        "mended": counts.mended,
         "unmapped": counts.unmapped,
         "bags": len(table),
         "sentences": int(sizes.sum()),

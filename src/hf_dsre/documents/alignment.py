@@ -1,7 +1,7 @@
 """Distant supervision: labelling the pairs in documents from a knowledge base."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypedDict
 
@@ -11,16 +11,23 @@ import pyarrow as pa
 from ..data.bag_data import BagData, RowCounts
 from ..data.bag_table import HELD_OUT_SHARE, SCHEMA, SPLITS, TYPED_SCHEMA, sentence_column
 from ..data.passages import PASSAGES_FILE, write_passages
-from ..data.prepared import refuse_prepared_overwrite, write_prepared
+from ..data.prepared import PREPARED_FILES, write_prepared
+from ..files.columns import ColumnNames
 from ..files.opening import PathLike
-from ..kb.triples import Kb, Triples, kb_paths, read_triples
+from ..files.writing import as_file, claimed
+from ..kb.names import Names, NamesSource
+from ..kb.sources import Kb, KbSource
+from ..kb.triples import Triples, read_triples
+from ..kb.vocabularies import Predicate, predicate_of
 from ..models.bags import blocks
 from ..runtime.errors import InputError, suggestion
+from ..runtime.languages import ENGLISH, checked_language
 from ..runtime.memory import without_cycle_collection
 from ..runtime.progress import progress_bar
+from .lexicon import Lexicon
 from .pairs import PairStore, scan_documents
 from .passage_labels import PassageLabels
-from .reading import Documents
+from .reading import Documents, read_documents
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +63,7 @@ class AlignmentReport(TypedDict):
     documents: int
     sentences: int
     mentions: int
+    ordinary_words: int
     crowded_sentences: int
     sentences_over_bag_limit: int
     pairs: int
@@ -69,34 +77,46 @@ def align(
     documents: Documents,
     kb: Kb,
     output_dir: PathLike,
-    names: PathLike | None = None,
+    names: Names | None = None,
     relations: Sequence[str] | None = None,
     min_count: int = 10,
     na_ratio: float = 4.0,
     seed: int = 0,
-    columns: Mapping[str, str] | None = None,
+    columns: ColumnNames | None = None,
     overwrite: bool = False,
     symmetric: Sequence[str] = (),
+    language: str | None = None,
+    format: str | None = None,
+    kb_columns: ColumnNames | None = None,
+    relation: str | None = None,
+    names_columns: ColumnNames | None = None,
 ) -> AlignmentReport:
     """Write the documents as prepared bags and passages. Returns counts, and the coverage of each relation.
 
     Args:
         documents: a folder, a file, a Hub dataset id, a Dataset, a DataFrame, or a list of strings or dicts.
-        kb: a table of head, relation and tail, or N-Triples; or a list of such files.
-        names: a table of entity ids and names. Without it, the ids are the names.
+        kb: a table of head, relation and tail, or RDF; or a list of such files.
+        names: a table of entity ids and names, or a list of names. Without it, the ids are the names.
         relations: keep only these. Otherwise, keep those with at least `min_count` pairs in the text.
         na_ratio: NA pairs in train for each pair with a fact. Validation and test keep the text's own share.
         symmetric: relations that hold in both directions, although the KB may state only one.
+        language: of the documents, such as "de". It splits sentences and chooses RDF's labels; English by default.
+        format: "text", "table", "html", "markdown", "word" or "pdf", where the files' endings do not say.
+        columns, kb_columns, names_columns: the column for each role whose name is not a usual one.
+        relation: the one relation of a KB that has only heads and tails.
     """
-    refuse_prepared_overwrite(Path(output_dir), overwrite)
     if not 0 <= na_ratio < 1e9:
         raise InputError(f"na_ratio is a number, 0 or more, not {na_ratio}.")
-    with without_cycle_collection():
-        triples = read_triples(kb)
+    folder, language = Path(output_dir).expanduser(), checked_language(language)
+    source, named = KbSource.required(kb, kb_columns, relation), NamesSource.of(names, names_columns)
+    inputs = [*source.paths, *(named.paths if named else ())]
+    stream = read_documents(documents, columns, format, excluded=[*inputs, *(folder / name for name in PREPARED_FILES)])
+    with claimed(folder, PREPARED_FILES, overwrite, [*inputs, *as_file(documents)]), without_cycle_collection():
+        triples = read_triples(source, language)
         if unknown := next((name for name in [*(relations or ()), *symmetric] if name not in triples.relations), None):
             raise InputError(f"The KB has no relation {unknown!r}.{suggestion(unknown, triples.relations)}")
         triples = triples.with_symmetric(symmetric)
-        with scan_documents(documents, triples, names, columns=columns, inputs=kb_paths(kb)) as store:
+        with scan_documents(stream, triples, Lexicon(triples, named, relations or ()), language or ENGLISH) as store:
             store.group_pairs()
             labels = PassageLabels(store)
             if not len(labels.facts) and (problem := store.why_empty("sentence")):
@@ -108,19 +128,18 @@ def align(
             labels.split(seed)
             counts, na_bags = _sample(store, na_ratio, seed)
 
-            rows = {
-                split: RowCounts(rows=sentences)
-                for split, (bags, sentences) in counts.items()
-                if bags or split == "train"
-            }
-            data = BagData({}, [NA, *in_bags], NA, rows, aligned=True, symmetric=sorted(set(symmetric)))
+            rows = {split: RowCounts(rows=size) for split, (bags, size) in counts.items() if bags or split == "train"}
+            data = BagData(
+                {}, [NA, *in_bags], NA, rows, aligned=True, symmetric=sorted(set(symmetric)), language=language
+            )
             passages = write_passages(store.folder / PASSAGES_FILE, labels.tables(), [NA, *in_passages])
-            data.passage_file = store.folder / PASSAGES_FILE if passages else None
-            write_prepared(data, Path(output_dir), {split: _batches(store, triples, split) for split in rows})
+            data.passage_source = store.folder / PASSAGES_FILE if passages else None
+            write_prepared(data, folder, {split: _batches(store, triples, split) for split in rows})
             return {
                 "documents": store.counts["documents"],
                 "sentences": store.counts["sentences"],
                 "mentions": store.counts["mentions"],
+                "ordinary_words": store.counts["ordinary_words"],
                 "crowded_sentences": store.counts["crowded_sentences"],
                 "sentences_over_bag_limit": store.counts["sentences_over_bag_limit"],
                 "pairs": store.counts["pairs"],
@@ -137,7 +156,8 @@ def _choose_relations(
     """Make the table `facts`: the KB's triples that are in a sentence, for the relations that are kept."""
 
     def is_kept(name: str, facts: int) -> bool:
-        return name != NA and facts > 0 and (name in chosen if chosen else facts >= min_count)
+        is_wanted = name in chosen if chosen else facts >= min_count and predicate_of(name) is Predicate.FACT
+        return name != NA and facts > 0 and is_wanted
 
     found = "FROM kb JOIN pairs USING (head, tail)"
     counted = store.database.execute(f"SELECT relation, count(*), sum(sentences) {found} GROUP BY ALL").fetchall()

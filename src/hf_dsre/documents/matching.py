@@ -8,7 +8,7 @@ import numpy as np
 
 from ..runtime.errors import InputError
 from .folding import fold_text
-from .lexicon import Lexicon
+from .lexicon import LOWER_CASE, MIXED_CASE, UPPER_CASE, Lexicon
 
 # Words so common that a match says nothing, unless a capital in mid-sentence marks it as a name.
 COMMON_WORDS = frozenset(
@@ -42,8 +42,10 @@ class NameMatcher:
             raise InputError("There are no names to look for.")
         kind = ahocorasick_rs.Implementation.ContiguousNFA
         self.automaton = ahocorasick_rs.AhoCorasick(keys, store_patterns=False, implementation=kind)
-        self.needs_capital = ~np.frombuffer(bytes(lexicon.has_lower_case_form), bool)
+        self.needs_capital = ~lexicon.has_case(LOWER_CASE)
         self.is_common = np.array([key.strip() in COMMON_WORDS for key in keys])
+        self.is_acronym = lexicon.has_case(UPPER_CASE)
+        self.is_only_acronym = ~lexicon.has_case(LOWER_CASE | MIXED_CASE)
         self.can_be_name = np.array([can_be_name(key.strip()) for key in keys])
 
     def find(self, text: str, sentence_ends: np.ndarray) -> Mentions:
@@ -60,15 +62,19 @@ class NameMatcher:
         sentence_starts = np.r_[0, sentence_ends][sentences]
         spelled_before = np.r_[0, np.cumsum(folded.is_spelled)]
         opens = spelled_before[first] == spelled_before[np.searchsorted(folded.word_starts, sentence_starts)]
-        capitalised = folded.has_capital(starts, ends)
+        capitals = folded.capital_count(starts, ends)
+        capitalised, sentence_capitals = capitals > 0, folded.capital_count(sentence_starts, sentence_ends[sentences])
         # In text that was lower-cased, the lack of a capital means nothing.
-        is_cased = folded.has_capital(sentence_starts, sentence_ends[sentences])
-        wrong_case = self.needs_capital[names] & ~capitalised & is_cased
-        too_common = self.is_common[names] & (opens | ~capitalised)
+        wrong_case = self.needs_capital[names] & ~capitalised & (sentence_capitals > 0)
+        # WHO and US are not Who and us, unless the whole sentence is in capitals.
+        is_shouted = 2 * sentence_capitals > sentence_ends[sentences] - sentence_starts
+        as_acronym = self.is_acronym[names] & (capitals == ends - starts) & ~is_shouted
+        as_word = opens | ~capitalised | self.is_only_acronym[names]
+        too_common = self.is_common[names] & as_word & ~as_acronym
 
         kept = np.flatnonzero(~wrong_case & ~too_common)
         kept = kept[_longest_first(starts[kept], ends[kept])]
-        doubtful = opens & (first == last) & self.needs_capital[names] & capitalised
+        doubtful = opens & (first == last) & self.needs_capital[names] & (capitals == 1)
         return Mentions(names[kept], starts[kept], ends[kept], doubtful[kept], names[wrong_case & (first == last)])
 
 

@@ -2,9 +2,8 @@
 
 import glob
 import logging
-import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
@@ -15,8 +14,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from ..files.locations import cache_dir
-from ..files.opening import PathLike
+from ..files.scratch import work_folder
 from ..kb.context import typed_by_kb
 from ..kb.index import KbIndex
 from ..kb.triples import Triples
@@ -24,7 +22,7 @@ from ..models.mentions import Span
 from .lexicon import Lexicon
 from .matching import NameMatcher
 from .passages import PassageReader
-from .reading import Documents, read_documents
+from .reading import Document
 from .recognition import EntityRecogniser
 from .scanning import MAX_MENTIONS, scan
 
@@ -128,7 +126,7 @@ class PairStore:
 
     def stream(self, query: str) -> Iterator[pa.RecordBatch]:
         """On a cursor of its own, because another statement on the same one would end the stream."""
-        with self.database.cursor() as cursor:
+        with self.database.cursor() as cursor, _stopped_on_exit(cursor):
             yield from cursor.sql(query).to_arrow_reader(20_000)
 
     def why_empty(self, unit: str) -> str | None:
@@ -166,26 +164,41 @@ def _values(column: pa.Array) -> list[Any]:
 
 
 @contextmanager
+def _stopped_on_exit(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """After Ctrl-C a query goes on in DuckDB's threads, and closing would wait for its end."""
+    try:
+        yield
+    finally:
+        connection.interrupt()
+
+
+@contextmanager
+def _database(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    settings: dict[str, Any] = {"memory_limit": MEMORY_LIMIT, "preserve_insertion_order": False}
+    try:
+        with duckdb.connect(folder / "pairs.duckdb", config=settings) as database, _stopped_on_exit(database):
+            yield database
+    except (duckdb.Error, RuntimeError, OSError) as error:
+        # DuckDB swallows what a signal's handler raises, and raises one of these instead.
+        if str(error) == "Query interrupted" or str(error).startswith("INTERRUPT Error"):
+            raise KeyboardInterrupt from None
+        if isinstance(error, duckdb.OperationalError | duckdb.FatalException):
+            raise OSError(f"Could not group the pairs in {folder.parent}, which HF_DSRE_CACHE sets: {error}") from error
+        raise
+
+
+@contextmanager
 def scan_documents(
-    documents: Documents,
-    triples: Triples | None,
-    names: PathLike | None,
-    ner: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    inputs: Sequence[Path] = (),
+    documents: Iterable[Document], triples: Triples | None, lexicon: Lexicon, language: str, ner: str | None = None
 ) -> Iterator[PairStore]:
-    """Scan the documents. `inputs` are files that may lie among them without being documents."""
-    stream = read_documents(documents, columns, [Path(path) for path in (names, *inputs) if path])
-    lexicon = Lexicon(triples, names)
-    (scratch := cache_dir() / "scratch").mkdir(parents=True, exist_ok=True)  # /tmp is often held in memory
-    with tempfile.TemporaryDirectory(dir=scratch) as name:
-        folder = Path(name)
-        counts, ordinary = scan(stream, EntityRecogniser(ner, lexicon) if ner else NameMatcher(lexicon), folder)
-        settings: dict[str, Any] = {"memory_limit": MEMORY_LIMIT, "preserve_insertion_order": False}
-        try:
-            with duckdb.connect(folder / "pairs.duckdb", config=settings) as database:
-                yield PairStore(database, folder, lexicon, KbIndex(triples) if triples else None, counts, ordinary)
-        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-            raise OSError(f"Could not group the pairs in {scratch}: {error}") from error
+    with work_folder() as folder:
+        finder = EntityRecogniser(ner, lexicon) if ner else NameMatcher(lexicon)
+        counts, ordinary = scan(documents, finder, folder, language)
+        if counts["ordinary_words"]:
+            logger.warning(
+                f"Left out {counts['ordinary_words']:,} names that open a sentence, and are elsewhere ordinary words."
+            )
+        with _database(folder) as database:
+            yield PairStore(database, folder, lexicon, KbIndex(triples) if triples else None, counts, ordinary)
     if counts["sentences_over_bag_limit"]:
         logger.warning(f"Left out {counts['sentences_over_bag_limit']:,} sentences of pairs that have too many.")

@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..data.sentences import sentence_ends
 from ..models.bags import blocks
 from ..runtime.progress import progress_bar
 from .matching import Mentions, NameMatcher
 from .reading import Document
 from .recognition import EntityRecogniser
-from .sentences import sentence_ends
 
 logger = logging.getLogger(__name__)
 
@@ -47,58 +47,65 @@ class _Scanned:
     sentences: pa.Table
     mentions: pa.Table
     counts: Counter[str]
-    uses_as_name: np.ndarray  # names, once for each time
-    uses_as_word: np.ndarray
+    found: Mentions
 
 
 def scan(
-    documents: Iterable[Document], finder: NameMatcher | EntityRecogniser, folder: Path
+    documents: Iterable[Document], finder: NameMatcher | EntityRecogniser, folder: Path, language: str
 ) -> tuple[Counter[str], np.ndarray]:
     """Write the sentences that mention two names, their mentions, and the whole documents that do, as Parquet.
 
     Returns counts, and the names that this corpus uses more often as ordinary words than as names.
     """
     counts: Counter[str] = Counter()
-    balance = np.zeros(len(finder.needs_capital) if isinstance(finder, NameMatcher) else 0, np.int64)
+    as_name, as_word, doubtful = np.zeros((3, len(finder.needs_capital) if isinstance(finder, NameMatcher) else 0), int)
     with (
         pq.ParquetWriter(folder / "documents.parquet", _DOCUMENTS, use_dictionary=False) as whole,
         pq.ParquetWriter(folder / "sentences.parquet", _SENTENCES, use_dictionary=False) as sentences,
         pq.ParquetWriter(folder / "mentions.parquet", _MENTIONS, use_dictionary=False) as mentions,
         progress_bar("Finding mentions", "sentences") as progress,
     ):
-        for scanned in _scanned_blocks(documents, finder):
+        for scanned in _scanned_blocks(documents, finder, language):
             if len(scanned.documents):
                 whole.write_table(scanned.documents)
             sentences.write_table(scanned.sentences)
             mentions.write_table(scanned.mentions)
             counts.update(scanned.counts)
-            if len(balance):
-                np.add.at(balance, scanned.uses_as_name, 1)
-                np.add.at(balance, scanned.uses_as_word, -1)
+            if len(as_name):
+                np.add.at(as_name, scanned.found.names[~scanned.found.doubtful], 1)
+                np.add.at(as_word, scanned.found.lower_case_uses, 1)
+                np.add.at(doubtful, scanned.found.names[scanned.found.doubtful], 1)
             progress.update(scanned.counts["sentences"])
-    return counts, np.flatnonzero(balance < 0)
+    ordinary = np.flatnonzero(as_word > np.maximum(as_name, 1))  # once may be chance
+    counts["ordinary_words"] = int(doubtful[ordinary].sum())
+    counts["mentions"] -= counts["ordinary_words"]
+    return counts, ordinary
 
 
-def _scanned_blocks(documents: Iterable[Document], finder: NameMatcher | EntityRecogniser) -> Iterator[_Scanned]:
+def _scanned_blocks(
+    documents: Iterable[Document], finder: NameMatcher | EntityRecogniser, language: str
+) -> Iterator[_Scanned]:
     """In order. Matching runs outside Python's lock, so threads use all cores; a neural tagger does so by itself."""
     threads = (os.cpu_count() or 1) if isinstance(finder, NameMatcher) else 0
     size = _BLOCK_CHARACTERS if threads else _BLOCK_CHARACTERS // 16
     numbered = enumerate(blocks(documents, lambda document: len(document.text) + 1, size))
     if not threads:
-        yield from (_scan_block(number, block, finder) for number, block in numbered)
+        yield from (_scan_block(number, block, finder, language) for number, block in numbered)
         return
     running: deque[Future[_Scanned]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for number, block in numbered:
-            running.append(pool.submit(_scan_block, number, block, finder))
+            running.append(pool.submit(_scan_block, number, block, finder, language))
             if len(running) > threads:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
 
 
-def _scan_block(number: int, documents: list[Document], finder: NameMatcher | EntityRecogniser) -> _Scanned:
+def _scan_block(
+    number: int, documents: list[Document], finder: NameMatcher | EntityRecogniser, language: str
+) -> _Scanned:
     block = _Block(documents)
-    split_points = block.sentence_ends()
+    split_points = block.sentence_ends(language)
     mentions = finder.find(block.text, split_points)
     # A name such as "Yahoo! Japan" outranks the splitter.
     ends = split_points[~_is_inside_a_mention(split_points, mentions)]
@@ -128,8 +135,7 @@ def _scan_block(number: int, documents: list[Document], finder: NameMatcher | En
             mentions=len(owners),
             crowded_sentences=int((mention_counts > MAX_MENTIONS).sum()),
         ),
-        uses_as_name=mentions.names[~mentions.doubtful],
-        uses_as_word=mentions.lower_case_uses,
+        found=mentions,
     )
 
 
@@ -149,12 +155,12 @@ class _Block:
         self.ids = pa.array([document.id.encode(errors="replace") for document in documents], pa.string())
         self.offsets = np.array([document.offset for document in documents])
 
-    def sentence_ends(self) -> np.ndarray:
+    def sentence_ends(self, language: str) -> np.ndarray:
         """Each separator counts as a sentence of its own."""
         ends = []
         for start, document in zip(self.starts.tolist(), self.documents, strict=True):
             stop = start + len(document.text)
-            ends += [start + end for end in sentence_ends(self.text[start:stop])]
+            ends += [start + end for end in sentence_ends(self.text[start:stop], language)]
             ends.append(stop + len(_SEPARATOR))
         return np.array(ends)
 

@@ -191,5 +191,5 @@ def open_split(
 ) -> Split:
     """As passages, if the data has them and the model was trained on such."""
     if isinstance(config, ContextConfig) and config.reads_passages and data.passages:
-        return PassageSplit(name, data.passages, config, processor, kb, only)
+        return PassageSplit("train" if data.undivided else name, data.passages, config, processor, kb, only)
     return BagSplit(data.name if data.undivided else name, data.split(name), config, processor, kb, only)

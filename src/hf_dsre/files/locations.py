@@ -4,10 +4,15 @@ import os
 import re
 from pathlib import Path
 
-from huggingface_hub import constants, snapshot_download
+from huggingface_hub import constants
 
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_FILE_ENDING = re.compile(r"\.(jsonl?|txt|[ct]sv|parquet|gz)$")
+_FILE_ENDING = re.compile(r"\.(jsonl?|txt|[ct]sv|parquet|xlsx|html|md|pdf|docx|gz|bz2|xz)$")
 
 
 def cache_dir() -> Path:
@@ -15,7 +20,7 @@ def cache_dir() -> Path:
 
 
 def is_local(name: str) -> bool:
-    return Path(name).expanduser().exists()
+    return os.path.exists(os.path.expanduser(name))
 
 
 def is_hub_id(name: str) -> bool:
@@ -24,14 +29,7 @@ def is_hub_id(name: str) -> bool:
     return bool(has_form) and not Path(name).parent.is_dir()
 
 
-def dataset_path(name: str, also: str = "") -> Path:
-    """The file or folder of this name, or else a copy of the Hub dataset of this id."""
-    if is_local(name):
-        return Path(name).expanduser()
-    problem = f"{name} is not a file, a folder{also} or a Hub dataset"
-    if not is_hub_id(name):
-        raise FileNotFoundError(f"{problem}.")
-    try:
-        return Path(snapshot_download(name, repo_type="dataset"))
-    except Exception as error:  # the client raises its HTTP library's errors as well as its own
-        raise FileNotFoundError(f"{problem} that can be reached ({type(error).__name__}).") from error
+def split_in_name(file: str) -> str | None:
+    """Told by the last word of the name that names one, as in `nyt_train.txt` or `CDR_TestSet.txt`."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", file).lower().replace("development", "dev"))
+    return next((SPLIT_WORDS[word] for word in reversed(words) if word in SPLIT_WORDS), None)

@@ -1,11 +1,14 @@
 """Writing files so that they appear whole or not at all, and never over what the user did not give up."""
 
 import os
-import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..runtime.errors import InputError
+from .scratch import IN_USE, scratch_folder
 
 
 def refuse_overwrite(paths: Iterable[Path], overwrite: bool) -> None:
@@ -13,14 +16,54 @@ def refuse_overwrite(paths: Iterable[Path], overwrite: bool) -> None:
         raise FileExistsError(f"{taken} already exists. Choose another place, or pass --overwrite.")
 
 
+def as_file(source: object) -> list[Path]:
+    """The one file that it names, or none."""
+    return [path] if isinstance(source, str | os.PathLike) and os.path.isfile(path := Path(source).expanduser()) else []
+
+
+def refuse_replacing(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
+    """No option allows this. An input that is a folder stands for all that it holds."""
+    read = [os.path.expanduser(name) for name in inputs if isinstance(name, str | os.PathLike)]
+    for output in filter(Path.exists, outputs):
+        places = [output, *output.resolve().parents]
+        if any(os.path.exists(path) and place.samefile(path) for path in read for place in places):
+            raise InputError(f"{output} is among this command's inputs, and would be lost. Write somewhere else.")
+
+
+@contextmanager
+def sole_writer(folder: Path, name: str = "") -> Iterator[None]:
+    """Keep other runs from writing to the folder, or to its file of this name."""
+    is_new, lock = not folder.exists(), folder / (f".{name}.lock" if name else ".lock")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(lock).acquire(timeout=0)
+    except Timeout:
+        raise FileExistsError(f"Another run is writing to {folder / name}.") from None
+    try:
+        with held:
+            yield
+    finally:
+        with suppress(OSError):
+            lock.unlink(missing_ok=True)
+            if is_new:
+                folder.rmdir()  # unless something was written
+
+
+@contextmanager
+def claimed(folder: Path, names: Sequence[str], overwrite: bool, inputs: Iterable[object] = ()) -> Iterator[None]:
+    """Around all the work for these files, so that of two runs at once the second is refused at its start."""
+    with sole_writer(folder, names[0] if len(names) == 1 else ""):
+        refuse_replacing([folder / name for name in names], inputs)
+        refuse_overwrite([folder / name for name in names], overwrite)
+        yield
+
+
 @contextmanager
 def staged_folder(folder: Path, last: str | None = None) -> Iterator[Path]:
     """A scratch folder whose files move into `folder` once all are written. The file named `last` moves last."""
-    folder.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder))
-    try:
+    with scratch_folder(folder, ".partial-") as staging:
         yield staging
-        files = sorted(staging.iterdir(), key=lambda file: file.name == last)
+        files = sorted((file for file in staging.iterdir() if file.name != IN_USE), key=lambda file: file.name == last)
         (probe := staging / ".mode").touch()
         for file in files:
             file.chmod(probe.stat().st_mode)  # safetensors would keep its files from other users
@@ -28,8 +71,6 @@ def staged_folder(folder: Path, last: str | None = None) -> Iterator[Path]:
                 os.fsync(handle.fileno())
         for file in files:
             file.replace(folder / file.name)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
 
 
 @contextmanager

@@ -13,11 +13,10 @@ from ..files.opening import PathLike, checksum, numbered_lines
 from ..files.writing import refuse_overwrite
 from ..models.modeling_rhia_eop import RhiaEopConfig, RhiaEopModel
 from ..models.processing_relation import RelationProcessor
-from ..models.sharing import CARD, WEIGHTS
 from ..models.tokenization import PAD, UNKNOWN, word_backend, word_tokenizer
 from ..runtime.errors import InputError
 from .cards import write_converted_card
-from .folder import save_model
+from .folder import model_files, save_model
 
 _LABEL_MAPS = ("hier1_relation2id.txt", "hier2_relation2id.txt", "relation2id.txt")
 _WORD_TABLE = "embedding.word_embedding.weight"
@@ -52,7 +51,7 @@ def convert(folder: PathLike, checkpoint: PathLike, output_dir: PathLike, overwr
         checkpoint: their `model.pth.tar`, or the same tensors as safetensors.
     """
     folder, checkpoint, output = Path(folder), Path(checkpoint), Path(output_dir)
-    refuse_overwrite([output / WEIGHTS, output / "config.json", output / CARD], overwrite)
+    refuse_overwrite([output / name for name in model_files()], overwrite)
     levels = [read_label_map(folder / name) for name in _LABEL_MAPS]
     levels[0] = [name if name == "NA" else "/" + name.lstrip("/") for name in levels[0]]
     theirs = _read_checkpoint(checkpoint)

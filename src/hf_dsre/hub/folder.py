@@ -1,5 +1,6 @@
 """The files of a saved model."""
 
+import inspect
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +13,10 @@ from ..files.writing import explained_write_errors, staged_folder
 from ..models.encoders import SentenceEncoder
 from ..models.modeling_relation import RelationPreTrainedModel
 from ..models.processing_relation import RelationProcessor
-from ..models.sharing import WEIGHTS
+from ..models.sharing import CARD, WEIGHTS
 
 METRICS = "metrics.json"
+MODEL_FILES = (WEIGHTS, CARD, "config.json", "processor_config.json", "tokenizer.json", "tokenizer_config.json")
 
 
 @contextmanager
@@ -26,6 +28,12 @@ def _without_progress_bars() -> Iterator[None]:
     finally:
         if was_enabled:
             logging.enable_progress_bar()
+
+
+def model_files() -> list[str]:
+    """The names of all that saving a model may write."""
+    modules = Path(inspect.getfile(RelationProcessor)).parent.glob("[a-z]*.py")
+    return [*MODEL_FILES, *sorted(module.name for module in modules)]
 
 
 def save_model(model: RelationPreTrainedModel, processor: RelationProcessor, folder: Path) -> None:

@@ -1,17 +1,22 @@
 """Running a model over documents, to get ranked facts with their evidence."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
+from ..documents.lexicon import Lexicon
 from ..documents.pairs import scan_documents
-from ..documents.reading import Documents
-from ..files.opening import PathLike
-from ..kb.triples import Kb, kb_paths, read_triples
+from ..documents.reading import Documents, read_documents
+from ..files.columns import ColumnNames
+from ..kb.names import Names, NamesSource
+from ..kb.sources import Kb, KbSource
+from ..kb.triples import Triples, read_triples
+from ..models.configuration_relation import RelationConfig
 from ..models.modeling_context import ContextConfig
 from ..models.processing_relation import RelationProcessor
 from ..models.scoring import Scorer, Selection
 from ..runtime.errors import InputError
+from ..runtime.languages import ENGLISH, checked_language
 from ..runtime.processes import of_each_process
 from .candidates import from_passages, from_sentences
 from .facts import Fact
@@ -35,14 +40,19 @@ def extract(model: Model, documents: Documents, **options: Any) -> list[Fact]:
 def iter_facts(
     model: Model,
     documents: Documents,
-    names: PathLike | None = None,
+    names: Names | None = None,
     kb: Kb | None = None,
     ner: str | None = None,
     new_only: bool = False,
     threshold: float | None = None,
     max_evidence: int = 3,
     precision: str = "fp32",
-    columns: Mapping[str, str] | None = None,
+    columns: ColumnNames | None = None,
+    language: str | None = None,
+    format: str | None = None,
+    kb_columns: ColumnNames | None = None,
+    relation: str | None = None,
+    names_columns: ColumnNames | None = None,
 ) -> Iterator[Fact]:
     """Facts at or above the threshold, best first. Each pair is scored on all the documents.
 
@@ -54,10 +64,13 @@ def iter_facts(
             A model that was trained with a KB also reads what this one says around each pair.
         ner: a token-classification model that finds the mentions; `names` and `kb` then only supply ids.
         threshold: the least score; by default, the one stored with the model.
+        language: by default, the one stored with the model.
+        columns, format, kb_columns, relation, names_columns: as for `align`.
     """
-    if not (names or kb or ner):
+    source, named = KbSource.of(kb, kb_columns, relation), NamesSource.of(names, names_columns)
+    if not (named or source or ner):
         raise InputError("extract needs a way to find entities: pass --names, --kb or --ner.")
-    if new_only and not kb:
+    if new_only and not source:
         raise InputError("--new-only needs --kb, which says what is known.")
     if not 0 <= (threshold or 0) <= 1:
         raise InputError(f"threshold is a number from 0 to 1, not {threshold}.")
@@ -66,8 +79,11 @@ def iter_facts(
     threshold = config.threshold if threshold is None else threshold
     selection = Selection(threshold=max(threshold, _SMALLEST_SCORE), max_evidence=max_evidence, detailed=True)
     reads_passages = isinstance(config, ContextConfig) and config.reads_passages
-    triples = read_triples(kb).with_symmetric(config.symmetric or ()) if kb else None
-    with scan_documents(documents, triples, names, ner, columns, inputs=kb_paths(kb)) as store:
+    language = checked_language(language) or config.language or ENGLISH
+    triples = _kb_for(config, source, language) if source else None
+    inputs = [*(source.paths if source else ()), *(named.paths if named else ())]
+    stream = read_documents(documents, columns, format, excluded=inputs)
+    with scan_documents(stream, triples, Lexicon(triples, named, config.relations), language, ner) as store:
         store.add_kb_types(config.relations)
         merger = FactMerger(store, max_evidence)
         if reads_passages:
@@ -89,8 +105,20 @@ def iter_facts(
         elif new_only and not new:
             logger.warning(f"No new facts. The KB already has all {facts:,} that were found.")
         else:
-            logger.info(f"Found {facts:,} facts in {pairs:,} pairs" + (f"; {new:,} are new." if kb else "."))
+            logger.info(f"Found {facts:,} facts in {pairs:,} pairs" + (f"; {new:,} are new." if source else "."))
         yield from merger.facts(new_only)
+
+
+def _kb_for(config: RelationConfig, source: KbSource, language: str) -> Triples:
+    triples = read_triples(source, language)
+    if not triples.relations.keys() & set(config.relations):
+        ours = next(name for name in config.relations if name != config.na_label)
+        raise InputError(
+            f"The KB has none of the model's relations, so every fact would count as new. The KB's look like "
+            f"{next(iter(triples.relations))!r:.60}, and the model's like {ours!r}. "
+            "Rename them, or leave --kb out."
+        )
+    return triples.with_symmetric(config.symmetric or ())
 
 
 def _scorers(model: Model, precision: str) -> tuple[list[Scorer], RelationProcessor]:

@@ -34,6 +34,7 @@ class Fact(TypedDict):
     tail_id: str
     head_type: str | None
     tail_type: str | None
+    tail_datatype: NotRequired[str]  # only where the tail is a value: the IRI of its kind
     sentences: int
     evidence: list[FactEvidence]
     kb_paths: list[KbPath]

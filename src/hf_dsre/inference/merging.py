@@ -9,6 +9,7 @@ import orjson
 import pyarrow as pa
 
 from ..documents.pairs import PairStore
+from ..files.cells import XSD_STRING, Literal
 from .candidates import Candidate
 from .facts import Fact, FactEvidence, KbPath
 
@@ -78,21 +79,24 @@ class FactMerger:
             paths = self._paths(np.array([(best["head"], best["tail"]) for best, *_ in block]))
             for number, places in enumerate(block):
                 best, head, tail = places[0], places[0]["head"], places[0]["tail"]
-                yield {
+                fact: Fact = {
                     "head": titles[head],
                     "relation": best["relation"],
                     "tail": titles[tail],
                     "score": best["score"],
                     "text_score": best["best_text_score"],
                     "known": best["known"] if self.store.kb else None,
-                    "head_id": ids[head],
-                    "tail_id": ids[tail],
+                    "head_id": str(ids[head]),
+                    "tail_id": str(ids[tail]),
                     "head_type": types[head],
                     "tail_type": types[tail],
                     "sentences": best["sentences"],
                     "evidence": self._evidence([(place["score"], orjson.loads(place["evidence"])) for place in places]),
                     "kb_paths": paths[number],
                 }
+                if isinstance(value := ids[tail], Literal):
+                    fact["tail_datatype"] = value.datatype or XSD_STRING
+                yield fact
 
     def _evidence(self, places: list[tuple[float, list[FactEvidence]]]) -> list[FactEvidence]:
         """Passages share the weight by their scores. Windows that overlap may give one sentence twice."""

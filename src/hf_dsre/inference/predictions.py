@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from ..data.bag_table import bag_sizes, located_bags
-from ..data.sources import ColumnNames, Data, read_bags
+from ..data.sources import Data, read_bags
+from ..files.columns import ColumnNames
 from ..kb.context import bag_context, kb_without_held_out, warn_if_unread
-from ..kb.triples import Kb
+from ..kb.sources import Kb, KbSource
 from ..models.bags import BagContext, blocks
 from ..models.mentions import Located
 from ..models.scoring import BLOCK_SENTENCES, Prediction, Scorer, Selection, log_shortened
@@ -39,6 +40,8 @@ def predict(
     na_label: str | None = None,
     columns: ColumnNames | None = None,
     kb: Kb | None = None,
+    kb_columns: ColumnNames | None = None,
+    relation: str | None = None,
 ) -> Iterator[BagPrediction]:
     """For each bag, in order: its names, its ids, and its `relations` in the pipeline's form.
 
@@ -49,12 +52,12 @@ def predict(
         top_k: how many relations to give, best first and without NA. None gives all, NA too.
         kb: triples, for a model that was trained with some. Validation and test pairs are left out of them.
     """
-    selection = Selection.best(top_k)
+    selection, source = Selection.best(top_k), KbSource.of(kb, kb_columns, relation)
     bags = read_bags(data, na_label, columns)
     table = bags.split(split or ("test" if len(bags.splits) > 1 else next(iter(bags.splits))))
     scorer = Scorer(*load_model(model), precision)
     config = scorer.model.config
-    index = kb_without_held_out(kb, bags, config.symmetric or ()) if kb else None
+    index = kb_without_held_out(source, bags, config.symmetric or ()) if source else None
     warn_if_unread(config, index)
     return _predictions(scorer, table, selection, bag_context(config, table, index))
 

@@ -13,15 +13,18 @@ from ..models.configuration_relation import RelationConfig
 from ..models.modeling_context import ContextConfig
 from .embeddings import held_out_pairs
 from .index import KbIndex, KbReader
-from .triples import Kb, read_triples
+from .sources import KbSource
+from .triples import read_triples
 from .types import kb_types
 
 logger = logging.getLogger(__name__)
 
 
-def kb_without_held_out(kb: Kb, data: BagData, symmetric: Collection[str], all_are_held_out: bool = False) -> KbIndex:
+def kb_without_held_out(
+    kb: KbSource, data: BagData, symmetric: Collection[str], all_are_held_out: bool = False
+) -> KbIndex:
     """The KB without any triple between a validation or test pair, in either direction."""
-    triples = read_triples(kb).with_symmetric(symmetric)
+    triples = read_triples(kb, data.language).with_symmetric(symmetric)
     if all_are_held_out:
         pairs = unordered_pairs(data.split("train"))
     else:

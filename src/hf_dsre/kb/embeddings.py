@@ -14,14 +14,16 @@ from safetensors.numpy import save_file
 
 from ..data.bag_data import BagData
 from ..data.bag_table import pairs, unordered_pairs
-from ..data.sources import ColumnNames, Data, read_bags
+from ..data.sources import Data, read_bags
+from ..files.columns import ColumnNames
 from ..files.opening import PathLike
-from ..files.writing import refuse_overwrite, staged_file
+from ..files.writing import claimed, staged_file
 from ..models.settings import Value
 from ..runtime.errors import InputError, check_format_version, suggestion
 from .settings import TransESettings
+from .sources import Kb, KbSource
 from .transe import filtered_ranks, train_transe
-from .triples import Kb, Triples, read_triples
+from .triples import Triples, read_triples
 
 logger = logging.getLogger(__name__)
 
@@ -162,20 +164,24 @@ def embed_kb(
     overwrite: bool = False,
     na_label: str | None = None,
     columns: ColumnNames | None = None,
+    kb_columns: ColumnNames | None = None,
+    relation: str | None = None,
     **settings: object,
 ) -> TransEReport:
     """Train TransE without the data's validation and test pairs, and save it. Returns counts, MRR and Hits@10.
 
     Args:
-        triples: a table of head, relation and tail, or N-Triples.
+        triples: a KB with its `kb_columns` and `relation`, as for `align`.
         data: the bags that a model will be trained on, with their `na_label` and `columns`, as for `load_bags`.
         settings: the fields of `TransESettings`.
     """
-    refuse_overwrite([Path(output_dir) / EMBEDDINGS_FILE], overwrite)
     if unknown := min(settings.keys() - TransESettings.definitions, default=None):
         raise InputError(f"TransE has no setting {unknown!r}.{suggestion(unknown, TransESettings.definitions)}")
     chosen = TransESettings.of(settings)
-    embeddings = embed_triples(read_triples(triples), read_bags(data, na_label, columns).with_held_out(), chosen)
-    embeddings.save(Path(output_dir))
+    source = KbSource.required(triples, kb_columns, relation)
+    with claimed(Path(output_dir), [EMBEDDINGS_FILE], overwrite):
+        bags = read_bags(data, na_label, columns).with_held_out()
+        embeddings = embed_triples(read_triples(source, bags.language), bags, chosen)
+        embeddings.save(Path(output_dir))
     assert embeddings.report
     return embeddings.report

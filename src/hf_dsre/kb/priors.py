@@ -9,21 +9,23 @@ import pyarrow as pa
 
 from ..data.bag_data import BagData
 from ..data.vectors import read_vectors
-from ..files.kinds import Kind, first_lines, kind_of
+from ..files.cells import text_of
+from ..files.kinds import Kind, first_text_lines, kind_of
 from ..runtime.errors import InputError
 from .embeddings import KbEmbeddings, embed_triples, held_out_pairs, pair_hashes, require_shared_ids, training_ids
 from .settings import TransESettings
-from .triples import Kb, kb_paths, read_triples
+from .sources import KbSource
+from .triples import read_triples
 
 logger = logging.getLogger(__name__)
 
 
-def entity_vectors(kb: Kb, data: BagData, settings: TransESettings) -> KbEmbeddings:
+def entity_vectors(kb: KbSource, data: BagData, settings: TransESettings) -> KbEmbeddings:
     """From the output of `embed-kb`, a text file of vectors, or triples, on which TransE is then trained."""
-    paths = kb_paths(kb)
+    paths = kb.paths
     path = next((path for path in paths if holds_vectors(path)), None)
     if path is None:
-        embeddings = embed_triples(read_triples(kb), data, settings)
+        embeddings = embed_triples(read_triples(kb, data.language), data, settings)
         if report := embeddings.report:
             logger.info(f"TransE: MRR {report['mrr']}, Hits@10 {report['hits@10']}.")
     elif len(paths) > 1:
@@ -43,8 +45,8 @@ def entity_vectors(kb: Kb, data: BagData, settings: TransESettings) -> KbEmbeddi
 def holds_vectors(path: Path) -> bool:
     if _is_ours(path):
         return True
-    lines = first_lines(path, 10)
-    return bool(lines) and bool(re.search(r"(\s+-?[\d.]+(e[-+]?\d+)?){3}\s*$", lines[-1][-200:]))
+    lines = first_text_lines(path, 10)
+    return bool(lines) and bool(re.search(r"\S(\s+-?[\d.]+(e[-+]?\d+)?){3}\s*$", lines[-1][-200:]))
 
 
 def _is_ours(path: Path) -> bool:
@@ -67,9 +69,9 @@ def _read_embeddings(path: Path, data: BagData) -> KbEmbeddings:
 
 def prior_means(embeddings: KbEmbeddings, bags: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """(bags, size) means, zero where either entity is not in the KB, and which bags have one."""
-    index = {entity: row for row, entity in enumerate(embeddings.entities)}
+    index = {text_of(entity): row for row, entity in enumerate(embeddings.entities)}
     heads, tails = (
-        np.array([index.get(entity, -1) for entity in bags[column].to_pylist()], np.int64)
+        np.array([index.get(text_of(entity), -1) for entity in bags[column].to_pylist()], np.int64)
         for column in ("head_id", "tail_id")
     )
     covered = (heads >= 0) & (tails >= 0)

@@ -38,7 +38,11 @@ class RelationConfig(PreTrainedConfig):
 
     na_label: str | None = None
     symmetric: list[str] | None = None  # relations that hold in both directions if they hold in one
+    language: str | None = None
+    # By these, `evaluate` knows the training data in any form: its files, all its sentences, and a sample of train's.
     data_checksum: str | None = None
+    data_digest: str | None = None
+    train_sketch: str | None = None
     train_sentence_counts: dict[str, int] | None = None
 
     threshold: float = 0.5

@@ -4,6 +4,7 @@ No model depends on how these work. The tests hold each against the plain way of
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -214,7 +215,10 @@ def transformer_states(transformer: PreTrainedModel, tokens: Tensor, lengths: Te
     states, rows = [], []
     for group in padded_groups(lengths, TRANSFORMER_PADDING):
         inputs = {"inputs_embeds": F.embedding(group.rows, tokens), "attention_mask": group.real.long()}
-        output = transformer(**inputs, output_hidden_states=layers > 1)
+        # The first DeBERTa masks with a number that bf16 cannot hold.
+        in_fp32 = transformer.config.model_type == "deberta"
+        with torch.autocast(tokens.device.type, enabled=False) if in_fp32 else nullcontext():
+            output = transformer(**inputs, output_hidden_states=layers > 1)
         mixed = torch.stack(output.hidden_states[-layers:]).mean(0) if layers > 1 else output.last_hidden_state
         states.append(mixed[group.real])
         rows.append(group.rows[group.real])

@@ -1,27 +1,20 @@
 """Finding a pair of entities in the sentences of a bag. Offsets always point into the text as given."""
 
-import re
-import unicodedata
+import reprlib
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
 from numbers import Integral
 from typing import NamedTuple
 
 from .errors import InputError
+from .folding import fold, fold_character, is_word_edge
 
 Span = tuple[int, int]
 
 MAX_SENTENCE_CHARACTERS = 100_000
 MAX_BAG_SENTENCES = 100_000
 
-# Scripts that put no space after a word: Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul with its particles.
-UNSPACED = (
-    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
-)
-_UNSPACED = re.compile(f"[{UNSPACED}]")
 _WHOLE = (int, Integral)  # int first, as the abstract class is slow to check
-_IGNORED = re.compile(r"[\s_\u0300-\u036f]")
 
 
 class Located(NamedTuple):
@@ -35,25 +28,16 @@ class UnusableSentence(InputError):
     """A sentence that cannot show its pair. Readers skip it, and count it under this message."""
 
 
-@cache
-def joins_words(character: str) -> bool:
-    return unicodedata.category(character)[0] in "LNM" and not _UNSPACED.match(character)
+class MisplacedSpan(UnusableSentence):
+    """A span that is not where its name is, for no cause that is certain."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__("a span cuts a word, and its name stands elsewhere")
+        self.detail = detail
 
 
 def is_whole_word(text: str, start: int, end: int) -> bool:
-    if start > 0 and joins_words(text[start - 1]) and joins_words(text[start]):
-        return False
-    return not (end < len(text) and joins_words(text[end]) and joins_words(text[end - 1]))
-
-
-@cache
-def fold_character(character: str) -> str:
-    return _IGNORED.sub("", unicodedata.normalize("NFKD", character.casefold())).casefold().replace("’", "'")
-
-
-def fold(text: str) -> str:
-    """The text without case, accents, spacing and underscores."""
-    return "".join(map(fold_character, text))
+    return is_word_edge(text, start) and is_word_edge(text, end)
 
 
 def _positions(text: str, part: str) -> Iterator[int]:
@@ -68,13 +52,13 @@ def _occurrences(text: str, name: str) -> Iterator[Span]:
     for start in _positions(text, name):
         if is_whole_word(text, start, start + len(name)):
             yield start, start + len(name)
-    pieces, folded_name = list(map(fold_character, text)), fold(name)
+    pieces, folded_name = [fold_character(character).replace(" ", "") for character in text], fold(name)
     origins = [index for index, piece in enumerate(pieces) for _ in piece]
     for position in _positions("".join(pieces), folded_name):
         start, end = origins[position], origins[position + len(folded_name) - 1] + 1
-        while end < len(text) and unicodedata.combining(text[end]):
+        while end < len(text) and not fold_character(text[end]):
             end += 1
-        if is_whole_word(text, start, end):
+        if is_whole_word(text, start, end) and "".join(pieces[start:end]) == folded_name:
             yield start, end
 
 
@@ -90,16 +74,40 @@ def _find(text: str, name: str, taken: Span | None) -> Span:
     return overlapping
 
 
+def _other_readings(text: str, start: int, end: int) -> Iterator[Span]:
+    """The span as other programs count: with its end included, in UTF-16 or UTF-8, or a Windows line break as one."""
+    yield start, end + 1
+    for encoding, unit in (("utf-16-le", 2), ("utf-8", 1)):
+        encoded = text.encode(encoding, "replace")
+        first, last = (len(encoded[: unit * edge].decode(encoding, "ignore")) for edge in (start, end))
+        yield first, last
+    breaks = text.replace("\r\n", "\0")
+    yield start + breaks.count("\0", 0, start), end + breaks.count("\0", 0, end)
+
+
 def _checked(text: str, name: str, span: object) -> Span:
     edges = tuple(span) if isinstance(span, Iterable) else ()
     if not (len(edges) == 2 and isinstance(edges[0], _WHOLE) and isinstance(edges[1], _WHOLE)):
-        raise InputError(f"a span is [start, end] in characters, not {span!r}")
+        raise InputError(f"a span is [start, end] in characters, not {reprlib.repr(span)}")
     start, end = int(edges[0]), int(edges[1])
-    mention = text[start:end]
-    if mention != name and fold(mention) != fold(name) == fold("".join(text.split()[start:end])) != "":
-        raise InputError(f"the span {[start, end]} fits {name!r} as token offsets, but character offsets are expected")
-    if not (0 <= start < end <= len(text) and mention.strip()):
+    if text[start:end] != name and 0 <= start <= end and fold(text[start:end]) != fold(name) != "":
+        start, end = _mended(text, name, start, end)
+    if not (0 <= start < end <= len(text) and text[start:end].strip()):
         raise UnusableSentence("a span is empty or outside its sentence")
+    return start, end
+
+
+def _mended(text: str, name: str, start: int, end: int) -> Span:
+    """For a span that does not hold its name. One that holds other whole words is another way to say it."""
+    for first, last in _other_readings(text, start, end):
+        if fold(text[first:last]) == fold(name) and not text[first].isspace() and is_whole_word(text, first, last):
+            return first, last
+    if fold("".join(text.split()[start:end])) == fold(name):
+        raise InputError(f"the span {[start, end]} fits {name!r} as token offsets, but character offsets are expected")
+    places = list(_occurrences(text, name))
+    straddles = any(first < start < last < end or start < first < end < last for first, last in places)
+    if places and end <= len(text) and (straddles or not is_whole_word(text, start, end)):
+        raise MisplacedSpan(f"{[start, end]} is {text[start:end]!r:.40}, and {name!r:.40} is at {list(places[0])}")
     return start, end
 
 
@@ -141,6 +149,8 @@ def locate_bag(bag: object) -> list[Located]:
         try:
             text, *spans = _text_and_spans(sentence)
             located.append(Located(text, *locate_pair(text, head, tail, *spans), number))
+        except MisplacedSpan as error:
+            raise InputError(f"{pair}, sentence {number}: {error}: {error.detail}.") from None
         except UnusableSentence as error:
             reasons.add(str(error))
         except InputError as error:

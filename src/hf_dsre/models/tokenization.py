@@ -7,7 +7,8 @@ from typing import Self
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
-from .mentions import UNSPACED, Span
+from .folding import UNSPACED
+from .mentions import Span
 from .token_layout import Layout
 
 PAD, START, UNKNOWN, END = SPECIAL_WORDS = ["<pad>", "<s>", "<unk>", "</s>"]

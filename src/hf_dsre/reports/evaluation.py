@@ -5,15 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.sources import ColumnNames, Data, read_bags
+from ..data.sources import Data, read_bags
 from ..evaluation.evaluating import Evaluation, evaluate_models
 from ..evaluation.metrics import Ranking
 from ..evaluation.results import METRIC_TITLES, Metrics
+from ..files.columns import ColumnNames
 from ..files.opening import PathLike
-from ..files.writing import refuse_overwrite, write_text
+from ..files.writing import as_file, refuse_overwrite, refuse_replacing, write_text
 from ..inference.facts import FactEvidence
 from ..inference.loading import Model
-from ..kb.triples import Kb
+from ..kb.sources import Kb, KbSource
 from ..models.scoring import Evidence
 from ..runtime.processes import process_state
 from .pages import render
@@ -51,6 +52,8 @@ def evaluate(
     na_label: str | None = None,
     columns: ColumnNames | None = None,
     kb: Kb | None = None,
+    kb_columns: ColumnNames | None = None,
+    relation: str | None = None,
 ) -> Metrics | dict[str, Metrics]:
     """The metrics of a model on a split, or on a single file. A list of models gives them by name.
 
@@ -60,9 +63,11 @@ def evaluate(
         report: an HTML file to write, with curves, tables, calibration and the most confident mistakes.
         kb: triples, for a model that was trained with some. Validation and test pairs are left out of them.
     """
-    refuse_overwrite([Path(report)] if report else [], overwrite)
+    source, outputs = KbSource.of(kb, kb_columns, relation), [Path(report)] if report else []
+    refuse_overwrite(outputs, overwrite)
+    refuse_replacing(outputs, [*(source.paths if source else ()), *as_file(data)])
     bags = read_bags(data, na_label, columns)
-    evaluations = evaluate_models(model if isinstance(model, list | tuple) else [model], bags, split, precision, kb)
+    evaluations = evaluate_models(model if isinstance(model, list | tuple) else [model], bags, split, precision, source)
     if report and process_state().is_main_process:
         title = ", ".join(dict.fromkeys([bags.name, evaluations[0].split.name]))
         sections = [_section(evaluation) for evaluation in evaluations]

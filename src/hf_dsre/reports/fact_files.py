@@ -10,10 +10,12 @@ from typing import IO
 
 import orjson
 
+from ..files.cells import Literal
 from ..files.opening import PathLike
-from ..files.writing import refuse_overwrite, staged_file
+from ..files.rdf import statement
+from ..files.writing import claimed, staged_file
 from ..inference.facts import Fact
-from ..kb import ntriples
+from ..kb.vocabularies import LABEL
 from ..runtime.errors import InputError
 from ..runtime.processes import process_state
 from .pages import render
@@ -61,11 +63,16 @@ class _TriplesWriter(_Writer):
         self.labelled: set[str] = set()
 
     def add(self, fact: Fact) -> None:
-        self.file.write(ntriples.statement(fact["head_id"], fact["relation"], fact["tail_id"]))
-        for entity, name in ((fact["head_id"], fact["head"]), (fact["tail_id"], fact["tail"])):
+        named, tail = {fact["head_id"]: fact["head"]}, fact["tail_id"]
+        if "tail_datatype" in fact:
+            tail = Literal(tail, datatype=fact["tail_datatype"])
+        else:
+            named[tail] = fact["tail"]
+        self.file.write(statement(fact["head_id"], fact["relation"], tail))
+        for entity, name in named.items():
             if entity not in self.labelled:
                 self.labelled.add(entity)
-                self.file.write(ntriples.label_statement(entity, name))
+                self.file.write(statement(entity, LABEL, Literal(name)))
 
 
 class _PageWriter(_Writer):
@@ -88,14 +95,15 @@ _WRITERS = {".jsonl": _Writer, ".csv": _CsvWriter, ".nt": _TriplesWriter, ".html
 
 def write_facts(facts: Iterable[Fact], output: PathLike | Sequence[PathLike], overwrite: bool = False) -> None:
     """Write to one or several files. Each one's ending chooses its format."""
-    paths = [Path(path) for path in ([output] if isinstance(output, str | os.PathLike) else output)]
+    names = [output] if isinstance(output, str | os.PathLike) else output
+    paths = list(dict.fromkeys(Path(name).expanduser() for name in names))
     for path in paths:
         if path.suffix.lower() not in _WRITERS:
             raise InputError(f"{path}: the name must end in one of {', '.join(_WRITERS)}.")
-    refuse_overwrite(paths, overwrite)
     with ExitStack() as stack:
         writers = []
         for path in paths if process_state().is_main_process else ():
+            stack.enter_context(claimed(path.parent, [path.name], overwrite))
             kind, staged = _WRITERS[path.suffix.lower()], stack.enter_context(staged_file(path))
             writers.append(kind(stack.enter_context(staged.open("w", encoding=kind.encoding, newline=""))))
         for fact in facts:

@@ -7,13 +7,14 @@ import numpy as np
 
 from ..data.bag_table import located_bags
 from ..data.sources import Data, read_bags
+from ..files.columns import ColumnNames
 from ..files.opening import PathLike
 from ..files.writing import refuse_overwrite, staged_file
 from ..inference.latent_space import LatentSpace
 from ..inference.loading import Model, load_model
 from ..kb.priors import entity_vectors, prior_means
 from ..kb.settings import TransESettings
-from ..kb.triples import Kb
+from ..kb.sources import Kb, KbSource
 from ..runtime.errors import InputError, needs_extra
 
 RELATIONS, PAIRS_PER_RELATION = 10, 200
@@ -27,6 +28,8 @@ def plot_latent_space(
     split: str = "train",
     seed: int = 0,
     overwrite: bool = False,
+    kb_columns: ColumnNames | None = None,
+    relation: str | None = None,
 ) -> None:
     """Draw the pairs of the ten commonest relations twice: at their KB priors, and at their sentences' mean code."""
     with needs_extra("plot", "plot-latent"):
@@ -35,10 +38,11 @@ def plot_latent_space(
         from sklearn.manifold import TSNE
 
     refuse_overwrite([Path(output)], overwrite)
+    source = KbSource.required(kb, kb_columns, relation)
     space = LatentSpace(*load_model(model))
     bags = read_bags(data).with_held_out()
     table = bags.split(split)
-    embeddings = entity_vectors(kb, bags, TransESettings(size=space.model.config.latent_size, seed=seed))
+    embeddings = entity_vectors(source, bags, TransESettings(size=space.model.config.latent_size, seed=seed))
     priors, covered = prior_means(embeddings, table)
 
     labels = np.array([names[0] if len(names) == 1 else "" for names in table["relations"].to_pylist()], object)

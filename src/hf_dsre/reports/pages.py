@@ -1,11 +1,14 @@
 """Self-contained HTML pages. Every value is escaped, so users' text stays text."""
 
+import unicodedata
+from functools import cache
 from itertools import chain, pairwise
 from pathlib import Path
 
 import jinja2
 
 from ..inference.facts import FactEvidence
+from ..models.folding import fold_character
 from ..models.scoring import Evidence
 
 
@@ -33,8 +36,19 @@ def _figure(value: float | None) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
 
 
+@cache
+def _folding() -> dict[str, str]:
+    """For a page's search: each character that folds to something other than its decomposed lower case."""
+    characters = (chr(point) for point in range(0x10000) if not 0xD800 <= point < 0xE000)
+    plain = {character for character in characters if unicodedata.normalize("NFKD", character.lower()) == character}
+    return {
+        character: fold_character(character) for character in sorted(plain) if fold_character(character) != character
+    }
+
+
 def render(template: str, **values: object) -> str:
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"pieces": _pieces, "figure": _figure}
+    environment.globals["folding"] = _folding
     return environment.get_template(template).render(**values)

@@ -1,4 +1,4 @@
-"""Turning Ctrl-C and SIGTERM into a request that the loop answers once it has saved."""
+"""Answering Ctrl-C and SIGTERM: once training has saved, and elsewhere once temporary files are removed."""
 
 import signal
 import threading
@@ -28,3 +28,22 @@ def deferred_signals() -> Iterator[threading.Event]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def termination_as_exit() -> Iterator[None]:
+    """By default SIGTERM ends Python without running any `finally`. A program's own handler is left alone."""
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        raise SystemExit(128 + number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, handle)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():  # a generator may be closed by another
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -12,6 +12,7 @@ from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTo
 from ..data.bag_data import BagData
 from ..data.bag_table import relation_counts
 from ..data.labels import read_hierarchy
+from ..data.overlap import content_digest, sketch
 from ..data.vectors import find_vectors, read_vectors
 from ..inference.loading import load_model
 from ..inference.registry import MODEL_CLASSES
@@ -43,7 +44,10 @@ def build(recipe: Recipe, data: BagData, facts: TrainingFacts, kb: KbIndex | Non
         **recipe.model,
         **_label_fields(data.relations, data.na_label),
         "symmetric": data.symmetric or None,
+        "language": data.language,
         "data_checksum": data.checksum,
+        "data_digest": content_digest(*data.splits.values()),
+        "train_sketch": sketch(data.splits["train"]),
         "train_sentence_counts": dict(relation_counts(data.splits["train"])[1]),
     }
     if recipe.training.hierarchy:
@@ -100,8 +104,13 @@ def _on_words(recipe: Recipe, data: BagData, fields: ConfigFields) -> Built:
 def _on_transformer(recipe: Recipe, name: str, fields: ConfigFields) -> Built:
     try:
         source, pretrained = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name, dtype=torch.float32)
-    except ValueError as error:
-        raise InputError(f"{name} does not load as a text encoder: {error}") from error
+    except (ValueError, ImportError) as error:
+        raise InputError(f"{name} does not load as a text encoder: {' '.join(str(error).split())}") from error
+    if not hasattr(source, "backend_tokenizer"):
+        raise InputError(
+            f"{name} has a {type(source).__name__}, with no fast backend to say where its tokens stand in a text. "
+            "Choose an encoder that has a tokenizer.json, such as FacebookAI/xlm-roberta-base."
+        )
     framed = source("a", return_special_tokens_mask=True)
     is_text = [not special for special in framed["special_tokens_mask"]]
     if pretrained.config.is_encoder_decoder or is_text[0] or is_text[-1] or source.pad_token is None:
@@ -164,6 +173,7 @@ def _from_saved(
     relations = list(dict.fromkeys([*before.relations, *theirs]))
     counts = Counter(before.train_sentence_counts) + Counter(fields["train_sentence_counts"])
     fields |= {**_label_fields(relations, na_label), "train_sentence_counts": dict(counts)}
+    fields["language"] = data.language or before.language
     fields["symmetric"] = sorted({*(before.symmetric or ()), *data.symmetric}) or None
     for transformer in saved.transformers():
         fields["transformer_config"] = _encoder_config(transformer, recipe.training.attention_dropout)

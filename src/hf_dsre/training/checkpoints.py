@@ -11,10 +11,10 @@ import torch
 from ..files.locations import is_local
 from ..files.opening import checksum
 from ..files.writing import explained_write_errors, refuse_overwrite, staged_file, write_text
-from ..hub.folder import METRICS
+from ..hub.folder import METRICS, model_files
 from ..inference.loading import CROSS_FIT
 from ..models.settings import Value, names_in
-from ..models.sharing import CARD, WEIGHTS
+from ..models.sharing import CARD
 from ..runtime.errors import InputError, check_format_version
 from .recipe import Recipe, Values
 
@@ -48,7 +48,7 @@ def check_free(folder: Path, resume: bool, overwrite: bool) -> None:
         return
     if (folder / STATE).exists() and not overwrite:
         raise FileExistsError(f"{folder} holds an unfinished run. Pass --resume to go on, or --overwrite.")
-    refuse_overwrite([folder / name for name in (WEIGHTS, "config.json", CARD, METRICS)], overwrite)
+    refuse_overwrite([folder / name for name in (*model_files(), METRICS, CROSS_FIT)], overwrite)
 
 
 def check_same_run(folder: Path, run: Values) -> None:

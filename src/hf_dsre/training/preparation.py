@@ -15,7 +15,7 @@ from ..kb.embeddings import TransEReport
 from ..kb.index import KbIndex
 from ..kb.priors import entity_vectors, holds_vectors, prior_means
 from ..kb.settings import TransESettings
-from ..kb.triples import kb_paths
+from ..kb.sources import KbSource
 from ..models.bags import EncodedBags
 from ..models.configuration_parts import KbContextSettings, ReaderSettings
 from ..models.scoring import log_shortened
@@ -41,8 +41,8 @@ class KbReport(TypedDict):
 class Preparation:
     """Does all that can fail on bad input before a run touches its output folder."""
 
-    def __init__(self, recipe: Recipe, data: BagData) -> None:
-        self.recipe, self.settings = recipe, recipe.training
+    def __init__(self, recipe: Recipe, data: BagData, kb: KbSource | None = None) -> None:
+        self.recipe, self.settings, self.kb_source = recipe, recipe.training, kb
         self.passages = data.passages if ReaderSettings in recipe.parts else None
         self.data = copy.copy(data)  # which, unlike `replace`, keeps the passages that it has read
         if self.passages:
@@ -62,10 +62,10 @@ class Preparation:
             self.kb_report: KbReport = self._read_priors() if self.settings.needs_priors(recipe.parts) else {}
 
     def _context_kb(self) -> KbIndex | None:
-        kb = self.settings.kb
+        kb = self.kb_source
         if not (kb and KbContextSettings in self.recipe.parts):
             return None
-        if vectors := next((path for path in kb_paths(kb) if holds_vectors(path)), None):
+        if vectors := next((path for path in kb.paths if holds_vectors(path)), None):
             logger.warning(
                 f"{vectors} holds vectors, and KB context needs triples. {self.recipe.name} goes on without."
             )
@@ -86,7 +86,7 @@ class Preparation:
                     f"{data.name} has no passages, so {name} learns no pair across sentences. Give align's folder."
                 )
         if not training.facts:
-            has_unread_passages = data.passage_file and not self.passages
+            has_unread_passages = data.passage_source is not None and not self.passages
             hint = " It has facts across sentences, which reader can learn." if has_unread_passages else ""
             raise InputError(f"{data.name} has no training pair with a relation other than NA.{hint}")
         if len(data.relations) < 2:
@@ -112,7 +112,8 @@ class Preparation:
     def _read_priors(self) -> KbReport:
         size = getattr(self.model.config, "latent_size", TransESettings.size)
         transe = TransESettings(size=size, epochs=self.settings.kb_epochs, seed=self.settings.seed)
-        embeddings = entity_vectors(self.settings.kb, self.data, transe)
+        assert self.kb_source
+        embeddings = entity_vectors(self.kb_source, self.data, transe)
         self.priors, covered = prior_means(embeddings, self.train)
         logger.info(f"{covered.mean():.1%} of the training pairs have a KB prior.")
         if self.settings.require_prior:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from ..files.opening import PathLike, open_text
+from ..files.opening import PathLike, read_whole
 from ..models.configuration_parts import MODEL_SETTINGS, PART_SETTINGS, TransformerSettings
 from ..models.settings import Setting, Settings, Value
 from ..runtime.errors import InputError, suggestion
@@ -21,6 +21,7 @@ Published = dict[str, dict[str, float]]  # each corpus's figures
 RECIPES = Path(__file__).with_name("recipes")
 BUILT_IN = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
 # What a recipe for word vectors needs to fit in memory when it is given a transformer.
+_MAX_CHARACTERS, _MAX_NESTING = 100_000, 20
 _WITH_ENCODER = {"max_batch_tokens": 4096, "max_bag_size": 32}
 # One command line often serves several recipes, so a recipe that cannot use these says so and goes on.
 OPTIONAL_INPUTS = ("kb", "word_vectors")
@@ -166,10 +167,22 @@ def read_recipe(recipe: PathLike) -> RecipeFile:
     return _read(find_recipe(str(recipe)), ())
 
 
+def _parsed(path: Path) -> object:
+    """Nesting and aliases are counted first, as either lets a small file take all memory."""
+    text, depth, aliases = read_whole(path), 0, 0
+    if len(text) > _MAX_CHARACTERS:
+        raise InputError(f"a recipe has at most {_MAX_CHARACTERS:,} characters.")
+    for event in yaml.parse(text, yaml.SafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        aliases += isinstance(event, yaml.AliasEvent)
+        if max(depth, aliases) > _MAX_NESTING:
+            raise InputError(f"a recipe has at most {_MAX_NESTING} levels, and as many aliases.")
+    return yaml.safe_load(text)
+
+
 def _read(path: Path, above: tuple[Path, ...]) -> RecipeFile:
     try:
-        with open_text(path) as file:
-            content = yaml.safe_load(file)
+        content = _parsed(path)
         if not isinstance(content, dict):
             raise InputError("a recipe is lines of `setting: value`.")
         content = {str(key).strip().lower(): value for key, value in content.items()}

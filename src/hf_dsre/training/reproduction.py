@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 from ..data.corpora import corpus_name
 from ..data.sources import Data
 from ..evaluation.results import METRIC_TITLES, Figures, figures
+from ..files.columns import ColumnNames
 from ..files.opening import PathLike
 from ..runtime.errors import InputError, suggestion
 from .building import describe_saved
@@ -32,7 +33,14 @@ class TableRow(TypedDict):
 
 
 def reproduce(
-    table: str, data: Data, output_dir: PathLike, seeds: int = 3, rows: Sequence[str] | None = None, **settings: object
+    table: str,
+    data: Data,
+    output_dir: PathLike,
+    seeds: int = 3,
+    rows: Sequence[str] | None = None,
+    kb_columns: ColumnNames | None = None,
+    relation: str | None = None,
+    **settings: object,
 ) -> list[TableRow]:
     """Train each row with each seed. Finished runs are reused, and an unfinished one resumes.
 
@@ -61,6 +69,8 @@ def reproduce(
         for seed in range(first_seed, first_seed + seeds):
             logger.info(f"{row}, seed {seed}")
             options: dict[str, Any] = {**used, "seed": seed}
+            if "kb" in used:
+                options |= {"kb_columns": kb_columns, "relation": relation}
             metrics = train(ROW_RECIPES[row], data, Path(output_dir) / row / f"seed-{seed}", resume=True, **options)
             if metrics["test"] is None:
                 raise InputError("A table needs data with a test split.")

@@ -10,19 +10,20 @@ from pathlib import Path
 import numpy as np
 from accelerate import Accelerator
 from accelerate.tracking import get_available_trackers
-from filelock import FileLock, Timeout
 
 from ..data.bag_table import is_na, pair_fold, pairs
 from ..data.corpora import corpus_name
-from ..data.sources import ColumnNames, Data, read_bags
+from ..data.sources import Data, read_bags
 from ..evaluation.protocols import split_metrics
 from ..evaluation.results import Metrics
+from ..files.columns import ColumnNames
 from ..files.opening import PathLike
-from ..files.writing import write_text
+from ..files.writing import sole_writer, write_text
 from ..hub.cards import write_trained_card
 from ..hub.folder import METRICS
 from ..hub.pushing import check_can_push, push
 from ..inference.loading import CROSS_FIT, load_model
+from ..kb.sources import Kb, KbSource
 from ..models.modeling_relation import RelationPreTrainedModel
 from ..models.scoring import Scorer, resolve_precision
 from ..runtime.errors import InputError
@@ -63,6 +64,9 @@ def train(
     public: bool = False,
     na_label: str | None = None,
     columns: ColumnNames | None = None,
+    kb: Kb | None = None,
+    kb_columns: ColumnNames | None = None,
+    relation: str | None = None,
     **settings: object,
 ) -> TrainingReport:
     """Train a model, keep the best one on validation, and evaluate it. Returns what `metrics.json` holds.
@@ -74,33 +78,42 @@ def train(
         resume: go on with the run in that folder, or start if there is none.
         overwrite: replace the model in that folder.
         push_to_hub: a repository to upload to; a new one is private unless `public`.
-        settings: any of the recipe's settings, such as `epochs`, `word_vectors`, `kb` or `encoder`.
+        kb: a KB with its `kb_columns` and `relation`, as for `align`.
+        settings: any of the recipe's settings, such as `epochs`, `word_vectors` or `encoder`.
 
     Example:
         >>> hf_dsre.train("fast", data="bags/", output_dir="model/", word_vectors="glove.6B.50d")
     """
+    source = None if kb is None else KbSource.of(kb, kb_columns, relation)
+    in_memory = source if source and not source.paths else None
+    if kb is not None:
+        settings["kb"] = in_memory.names() if in_memory else kb
     chosen = load_recipe(recipe, settings, corpus_name(data), describe_saved)
+    source = in_memory or KbSource.of(chosen.training.kb, kb_columns, relation)  # a recipe file may name one
     folder = Path(output_dir).expanduser()
     checkpoints.check_free(folder, resume, overwrite)
     accelerator = _accelerator(chosen, folder)
     if push_to_hub:
-        check_can_push(push_to_hub, overwrite)
+        check_can_push(push_to_hub, overwrite, public)
     bags = read_bags(data, na_label, columns)
     bags.require_labels(*bags.splits)
     bags = bags.with_held_out()
     run = checkpoints.describe_run(chosen, bags.checksum, bags.na_label)
+    if kb_columns or relation:
+        run["kb_columns"] = json.dumps([kb_columns, relation], sort_keys=True)
     resuming = resume and (folder / checkpoints.RUN).exists()
     if resuming:
         checkpoints.check_same_run(folder, run)
 
     with ExitStack() as held:
         if accelerator.is_main_process:
-            _lock(folder, held)
+            held.enter_context(sole_writer(folder))
+            checkpoints.check_free(folder, resume, overwrite)  # again, as another run may have ended since
         if resuming and (folder / METRICS).exists():
             logger.info(f"The run in {folder} is already finished.")
             metrics = json.loads((folder / METRICS).read_text())
         else:
-            metrics = _Run(Preparation(chosen, bags), accelerator, folder).complete(None if resuming else run)
+            metrics = _Run(Preparation(chosen, bags, source), accelerator, folder).complete(None if resuming else run)
     if push_to_hub and accelerator.is_main_process:
         push(folder, push_to_hub, public=public, overwrite=overwrite)
     return metrics
@@ -116,14 +129,6 @@ def _accelerator(recipe: Recipe, folder: Path) -> Accelerator:
         log_with=trackers or None,
         project_dir=str(folder / "logs"),
     )
-
-
-def _lock(folder: Path, held: ExitStack) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held.enter_context(FileLock(folder / ".lock", timeout=0))
-    except Timeout:
-        raise FileExistsError(f"Another run is writing to {folder}.") from None
 
 
 class _Run:

@@ -1,154 +1,163 @@
-"""The shapes that one record of labelled text takes."""
+"""The shapes that one record of labelled sentences takes."""
 
 import re
-from collections.abc import Callable, Iterable
+import reprlib
+from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any
 
-from ...files.columns import Columns
-from ...files.tables import Record, text_of
+from ...files.cells import is_list, list_of, text_of, unprinted
+from ...files.grids import KEYS, Record, Records
+from ...files.tables import Objects
 from ...runtime.errors import InputError
 from ..rows import Row
+from .roles import COLUMNS
+from .spans import Entity, in_characters, in_tokens, parsed_span, without_markers
 
-COLUMNS = Columns(
-    {
-        "text": "sentence sent",
-        "head": "h head_name head_entity subject subj sub entity1 e1 em1 source",
-        "tail": "t tail_name tail_entity object obj entity2 e2 em2 target",
-        "relation": "relations rel label labels predicate relation_type",
-        "head_id": "h_id subject_id subj_id sub_id entity1_id e1_id",
-        "tail_id": "t_id object_id obj_id entity2_id e2_id",
-        "head_type": "h_type subject_type subj_type entity1_type e1_type",
-        "tail_type": "t_type object_type obj_type entity2_type e2_type",
-        "head_span": "head_pos h_pos",
-        "tail_span": "tail_pos t_pos",
-        "head_start": "h_start",
-        "head_end": "h_end",
-        "tail_start": "t_start",
-        "tail_end": "t_end",
-        "annotated": "anno_relation_list",
-        "tokens": "token",
-        "triple_list": "",
-        "sentences": "",
-    },
-    required=("text", "head", "tail"),
-)
+_ROLES = ("head", "tail")
+_DIRECTED = re.compile(r"(.+)\((e1,\s*e2|e2,\s*e1)\)")
+_TACRED_SAMPLE = 100
 
 
-def _as_list(value: object, what: str) -> list[Any]:
-    if isinstance(value, str | dict) or not isinstance(value, Iterable):
-        raise InputError(f"{what} must be a list, not {value!r:.60}")
-    return list(value)
+def _field(item: dict[str, Any], *names: str) -> Any:
+    return next((item[name] for name in names if item.get(name) is not None), None)
+
+
+def _name(value: object) -> str:
+    """Of an entity or a relation, which may be an object."""
+    if not isinstance(value, dict):
+        return text_of(value)
+    name = _field(value, "name", "word", "surfaceform", "@value", "text", "label", "mention")
+    if name is None and _field(value, "pos", "boundaries", "id", "uri") is None:
+        raise InputError(f"found no name in {reprlib.repr(value)}")
+    return text_of(name)
+
+
+def _label(value: object) -> str:
+    return _name(value) or (text_of(_field(value, "id", "uri")) if isinstance(value, dict) else "")
 
 
 def _relations(record: Record) -> tuple[str, ...] | None:
     # NYT10m's test rows have both a distant label and the annotators' list, which wins.
-    value = record.get("annotated", record.get("relation"))
-    if isinstance(value, str) or not isinstance(value, Iterable):
-        return (label,) if (label := text_of(value)) else None
-    return tuple(filter(None, map(text_of, value)))
+    value = unprinted(record.get("annotated", record.get("relation")))
+    if isinstance(value, str) or not is_list(value):
+        return (label,) if (label := _label(value)) else None
+    return tuple(filter(None, map(_label, value)))
 
 
-def _span(record: Record, role: str) -> object:
-    span = record.get(f"{role}_span")
-    if span is None:
-        span = f"{text_of(record.get(f'{role}_start'))} {text_of(record.get(f'{role}_end'))}"
-    if not isinstance(span, str | float):
-        return span
-    if not text_of(span):
-        return None
-    # Spreadsheets and DataFrames with gaps write 12 as 12.0.
-    if not (match := re.fullmatch(r"[\[(\s]*(\d+)(?:[.,]0+(?=\s))?[\s,;:-]+(\d+)(?:[.,]0+)?[\])\s]*", text_of(span))):
-        raise InputError(f"the {role}'s span must be two whole numbers, not {span!r:.60}")
-    return int(match[1]), int(match[2])
-
-
-def _entity(record: Record, role: str) -> tuple[str, str, object]:
-    """Name, id and span: from an object, as in both of OpenNRE's layouts, or from separate columns."""
-    entity = record[role]
-    if isinstance(entity, dict):
-        return text_of(entity.get("name", entity.get("word"))), text_of(entity.get("id")), entity.get("pos")
-    return text_of(entity), text_of(record.get(f"{role}_id")), _span(record, role)
-
-
-def _type(record: Record, role: str) -> str:
-    entity = record[role]
-    kind = entity.get("type") if isinstance(entity, dict) else record.get(f"{role}_type")
-    return kind.strip() if isinstance(kind, str) else ""
-
-
-def _row(line: int, record: Record, text: object, to_characters: Callable[[object], object] = lambda span: span) -> Row:
-    (head, head_id, head_span), (tail, tail_id, tail_span) = _entity(record, "head"), _entity(record, "tail")
-    text = text if isinstance(text, str) else text_of(text)
-    spans = to_characters(head_span), to_characters(tail_span)
-    return Row(
-        line,
-        text,
-        head,
-        tail,
-        _relations(record),
-        head_id,
-        tail_id,
-        *spans,
-        _type(record, "head"),
-        _type(record, "tail"),
+def _entity(record: Record, role: str) -> Entity:
+    """From an object, as OpenNRE and REBEL have it, or from separate columns."""
+    entity = unprinted(record.get(role))
+    if not isinstance(entity, dict):
+        name, kind = text_of(entity), record.get(f"{role}_type")
+        span = parsed_span(record.get(f"{role}_span"), record.get(f"{role}_start"), record.get(f"{role}_end"), name)
+        return Entity(name, text_of(record.get(f"{role}_id")), span, kind.strip() if isinstance(kind, str) else "")
+    span, kind = _field(entity, "pos", "boundaries"), entity.get("type")
+    if (places := entity.get("indices")) is not None and len(places):  # FewRel: the tokens of each mention
+        first = list_of(list_of(places, "the places")[0], "a mention's tokens")
+        span = [first[0], first[-1] + 1] if first and hasattr(first[-1], "__index__") else first
+    return Entity(
+        _name(entity), text_of(_field(entity, "id", "uri")), span, kind.strip() if isinstance(kind, str) else ""
     )
 
 
-def _sentence(line: int, record: Record) -> list[Row]:
-    """OpenNRE with character spans, the old OpenNRE array, RESIDE, and tables."""
-    return [_row(line, record, record["text"])]
+def has_markers(text: object) -> bool:
+    return isinstance(text, str) and "<e1>" in text and "<e2>" in text
 
 
-def _tokens(line: int, record: Record) -> list[Row]:
-    """OpenNRE with token spans."""
-    tokens = [str(token) for token in _as_list(record["tokens"], "the tokens")]
-
-    def to_characters(span: object) -> tuple[int, int] | None:
-        if span is None:
-            return None
-        edges = _as_list(span, "a span")
-        if not (len(edges) == 2 and all(hasattr(edge, "__index__") for edge in edges) and 0 <= edges[0] < edges[1]):
-            raise InputError(f"a span is [start, end] in tokens, not {edges!r:.60}")
-        start, end = edges
-        if end > len(tokens):
-            raise InputError(f"the span {edges} is outside the {len(tokens)} tokens; token offsets are expected")
-        return sum(map(len, tokens[:start])) + start, sum(map(len, tokens[:end])) + end - 1
-
-    return [_row(line, record, " ".join(tokens), to_characters)]
-
-
-def _triple_list(line: int, record: Record) -> list[Row]:
-    """A text with all its triples, as in CasRel."""
-    triples = [_as_list(triple, "a triple") for triple in _as_list(record["triple_list"], "triple_list")]
-    if any(len(triple) != 3 for triple in triples):
-        raise InputError("each item of triple_list must be [head, relation, tail]")
-    # A text without triples gives a row without names, so that it is counted as skipped.
-    records = [dict(zip(("head", "relation", "tail"), triple, strict=True)) for triple in triples or [[""] * 3]]
-    return [_row(line, triple, record["text"]) for triple in records]
-
-
-def _bag(line: int, record: Record) -> list[Row]:
-    """A whole bag, as the pipeline takes it."""
-    sentences = _as_list(record["sentences"], "'sentences'") or [""]
-    sentences = [sentence if isinstance(sentence, dict) else {"text": sentence} for sentence in sentences]
+def sentence(line: int, record: Record) -> list[Row]:
+    """One pair in a text, in a list of tokens, or between `<e1>` and `<e2>` tags."""
+    text, relations = unprinted(record.get("text")), _relations(record)
+    head, tail = _entity(record, "head"), _entity(record, "tail")
+    if is_list(text):
+        text, head, tail = in_tokens(text, head, tail)
+    elif has_markers(text):
+        text, head, tail = without_markers(text, head, tail)
+        if relations and len(relations) == 1 and (directed := _DIRECTED.fullmatch(relations[0])):
+            relations, (head, tail) = (directed[1],), (head, tail) if directed[2].startswith("e1") else (tail, head)
+    elif is_list(tokens := unprinted(record.get("tokens"))) and not in_characters(text, head, tail):
+        text, head, tail = in_tokens(tokens, head, tail)
+    text = text if isinstance(text, str) else text_of(text)
     return [
-        _row(line, {**record, "head_span": item.get("head"), "tail_span": item.get("tail")}, item.get("text"))
-        for item in sentences
+        Row(line, text, head.name, tail.name, relations, head.id, tail.id, head.span, tail.span, head.type, tail.type)
     ]
 
 
-# The first layout whose fields a record has is the one that reads it.
-LAYOUTS: list[tuple[set[str], Callable[[int, Record], list[Row]]]] = [
-    ({"text", "head", "tail"}, _sentence),
-    ({"tokens", "head", "tail"}, _tokens),
-    ({"text", "triple_list"}, _triple_list),
-    ({"sentences", "head", "tail"}, _bag),
-]
+def triples(line: int, record: Record) -> list[Row]:
+    """A text with all its triples, as in CasRel, CoType, DuIE and REBEL."""
+    # A text without triples gives a row without names, so that it is counted as skipped.
+    items = list_of(record["triples"], "the triples") or [["", "", ""]]
+    return [row for item in items for one in _triple(item) for row in sentence(line, {**one, "text": record["text"]})]
 
 
-def rows_of(line: int, record: Record) -> list[Row]:
-    for fields, layout in LAYOUTS:
-        if record.keys() >= fields:
-            return layout(line, record)
-    missing = " or ".join(role for role in COLUMNS.required if role not in record)
-    raise InputError(f"no field holds the {missing}. Name it with --columns ROLE=COLUMN")
+def _triple(item: object) -> list[Record]:
+    if not isinstance(item, dict):
+        if len(cells := list_of(item, "a triple")) != 3:
+            raise InputError(f"a triple is [head, relation, tail], not {reprlib.repr(cells)}")
+        return [dict(zip(("head", "relation", "tail"), cells, strict=True))]
+    keys = list(item)
+    record = {role: item[keys[place]] for role, place in COLUMNS.match(keys).items()}
+    if not record.keys() >= set(_ROLES):
+        raise InputError(f"found no head and tail among a triple's {reprlib.repr(keys)}")
+    if not (isinstance(slots := record["tail"], dict) and "@value" in slots):
+        return [record]
+    # DuIE's object may have further slots, each of which is a relation of its own.
+    types, relation = record.get("tail_type"), _label(record.get("relation"))
+    return [
+        {
+            **record,
+            "tail": value,
+            "tail_type": types.get(slot) if isinstance(types, dict) else types,
+            "relation": relation if slot == "@value" else f"{relation}_{slot}",
+        }
+        for slot, value in slots.items()
+        if value is not None
+    ]
+
+
+def bag(line: int, record: Record) -> list[Row]:
+    """A whole bag, as the pipeline takes it."""
+    items = [item if isinstance(item, dict) else {"text": item} for item in list_of(record["sentences"], "'sentences'")]
+    return [
+        row
+        for item in items or [{}]
+        for row in sentence(
+            line, {**record, "text": item.get("text"), "head_span": item.get("head"), "tail_span": item.get("tail")}
+        )
+    ]
+
+
+def without_fewrel_groups(objects: Objects) -> Objects:
+    """FewRel's file is one object, with a list of examples under each relation."""
+    for number, item in objects:
+        groups = list(item.items()) if isinstance(item, dict) else []
+        if not groups or not all(isinstance(group, list) and all(map(_is_fewrel, group)) for _, group in groups):
+            yield number, item
+            continue
+        for relation, group in groups:
+            for example in group:
+                entities = {key: dict(zip(("name", "id", "indices"), example[key], strict=True)) for key in "ht"}
+                yield number, {**example, **entities, "relation": relation}
+
+
+def _is_fewrel(example: object) -> bool:
+    return isinstance(example, dict) and all(
+        isinstance(example.get(key), list) and len(example[key]) == 3 for key in "ht"
+    )
+
+
+def with_tacred_ends(records: Records) -> Records:
+    """TACRED has no names to check a span by. Its ends are included, and those of some copies are not."""
+    sample = list(islice(records, 1))
+    if not sample or "head" in sample[0][1] or not is_list(sample[0][1].get("text")):
+        return chain(sample, records)
+    sample += islice(records, _TACRED_SAMPLE - 1)
+    has_one_token = any(row.get(f"{role}_start") == row.get(f"{role}_end") for _, row in sample for role in _ROLES)
+    is_original = "subj_end" in (sample[0][1].get(KEYS) or ()) and len(sample) < _TACRED_SAMPLE
+    return _past_the_ends(chain(sample, records)) if has_one_token or is_original else chain(sample, records)
+
+
+def _past_the_ends(records: Records) -> Iterator[tuple[int, Record]]:
+    for line, record in records:
+        ends = {key: record[key] + 1 for key in ("head_end", "tail_end") if hasattr(record.get(key), "__index__")}
+        yield line, record | ends
