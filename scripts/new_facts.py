@@ -44,6 +44,8 @@ def main() -> None:
 
     # The KB is always given, to settle shared names, so that the rows differ only in what the model reads.
     facts, config = {"all": extract()}, model.config
+    if config.finds_mentions:
+        facts["no names, no KB"] = hf_dsre.extract(model, documents, threshold=LOWEST_SCORE, precision="auto")
     fusions = config.fusion, config.familiar_fusion
     config.fusion = config.familiar_fusion = CONTEXT_ALONE
     facts["KB alone"] = extract()

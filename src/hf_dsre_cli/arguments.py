@@ -133,6 +133,7 @@ def _add_data_commands(command: _Commands) -> None:
     parser.add_argument("--symmetric", nargs="+", action="extend", metavar="RELATION", help=meaning)
     parser.add_argument("--min-count", type=_count, metavar="N", help="keep relations with N pairs in the text (10)")
     parser.add_argument("--na-ratio", type=float, metavar="X", help="NA pairs for each pair with a fact (4)")
+    parser.add_argument("--ner", metavar="ID", help="a token-classification model, for entities that the KB lacks")
     parser.add_argument("--seed", type=int, metavar="N")
     parser.add_argument("--json", dest="as_json", action="store_true")
 
@@ -150,7 +151,9 @@ def _add_training_commands(command: _Commands) -> None:
     parser.add_argument(
         "recipe", type=_recipe, help="a built-in name, such as reader, fast or rhia-eop, or a YAML file"
     )
-    parser.add_argument("--data", required=True, action=Once, help=_DATA)
+    parser.add_argument(
+        "--data", required=True, help=f"{_DATA}; several are joined", **command.kb | {"metavar": "DATA"}
+    )
     _add_output(parser)
     parser.add_argument("--resume", action="store_true", help="go on with the run in the output folder")
     parser.add_argument("--push-to-hub", metavar="ID", help="upload the model when it is trained")
@@ -193,6 +196,7 @@ def _add_model_commands(command: _Commands) -> None:
     _add_documents(parser)
     parser.add_argument("--kb", help="says which facts are known, and what surrounds each pair", **command.kb)
     parser.add_argument("--ner", metavar="ID", help="find mentions with this token-classification model")
+    parser.add_argument("--add-entities", action="store_true", help="let reader find those that the names lack")
     parser.add_argument(
         "--output", nargs="+", action="extend", metavar="FILE", help=".jsonl, .csv, .nt or .html; default: JSON Lines"
     )

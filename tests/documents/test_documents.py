@@ -16,13 +16,13 @@ from transformers import AutoTokenizer, BertForTokenClassification, pipeline
 
 import hf_dsre
 from hf_dsre.data.bag_table import is_na, pair_fold, pairs
-from hf_dsre.data.sentences import sentence_ends
 from hf_dsre.data.sources import read_bags
 from hf_dsre.documents import reading
 from hf_dsre.documents.folding import fold_names
 from hf_dsre.documents.lexicon import Lexicon
 from hf_dsre.documents.matching import NameMatcher
 from hf_dsre.documents.recognition import whole_names
+from hf_dsre.models.sentences import sentence_ends
 from hf_dsre.training.run import _Run
 
 
@@ -248,6 +248,11 @@ def test_a_tagger_finds_mentions_that_no_names_file_has(trained, encoder, corpus
     assert ("Q1", "/org/company/founders", "Bono") in {
         (fact["head_id"], fact["relation"], fact["tail_id"]) for fact in facts
     }
+    kb = [("Alma", "founder", "Bono")]
+    hf_dsre.align(corpus[0], kb, tmp_path / "bags", min_count=1, na_ratio=9, ner=str(tmp_path / "ner"))
+    bags = [bag for split in read_bags(tmp_path / "bags").splits.values() for bag in split.to_pylist()]
+    labelled = {(bag["head"], *bag["relations"], bag["tail"], bag["tail_type"]) for bag in bags}
+    assert {("Alma", "founder", "Bono", "ORG"), ("Cuse", "Dipi", "ORG")} < labelled
 
 
 def test_a_taggers_pieces_of_one_name_are_joined():

@@ -22,7 +22,7 @@ from hf_dsre.documents.splitting import split_pairs
 from hf_dsre.evaluation.calibration import LogitParts, fit_fusion
 from hf_dsre.inference import novelty
 from hf_dsre.models.bags import Bags
-from hf_dsre.models.passages import Passage, window_bounds
+from hf_dsre.models.windows import Passage, window_bounds
 
 
 def table(path):
@@ -201,8 +201,11 @@ def test_the_kbs_lacking_a_fact_counts_against_it_only_in_a_document_that_it_cov
     missing = table(corpus_task / "missing.tsv")
     (tmp_path / "elsewhere.tsv").write_text("alma 111\tborn\tnowhere\n")
 
+    # Three facts leave a doubt about whether the KB covers their document, so two are read as one.
+    doubled = [f"{document['text']}\n\n{other['text']}" for document, other in pairwise([*documents, documents[0]])]
+
     def mean_score(kb):
-        facts = by_triple(extract(documents, threshold=0, kb=kb))
+        facts = by_triple(extract(doubled, threshold=0, kb=kb))
         return np.mean([facts[triple]["score"] for triple in missing])
 
     kbs = corpus_task / "kb.tsv", tmp_path / "elsewhere.tsv"

@@ -16,12 +16,12 @@ from support import INPUTS, TINY, task_rows
 from transformers import AutoConfig
 
 import hf_dsre
-from hf_dsre.data.sentences import sentence_ends
 from hf_dsre.documents.folding import fold_names, fold_text
 from hf_dsre.documents.lexicon import Lexicon
 from hf_dsre.documents.matching import NameMatcher
 from hf_dsre.documents.reading import read_documents
 from hf_dsre.models.folding import fold
+from hf_dsre.models.sentences import sentence_ends
 
 FOLDER = INPUTS / "documents"
 BOHR, MANN, PERU = ("Copenhagen", "Niels Bohr"), ("Lübeck", "Thomas Mann"), ("Lima", "Peru")

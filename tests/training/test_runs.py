@@ -27,7 +27,8 @@ SCRIPT = Path(__file__).parents[2] / "scripts" / "train.py"
 def same_weights(first, second, other_data=False):
     torch.testing.assert_close(*(load_file(folder / "model.safetensors") for folder in (first, second)), rtol=0, atol=0)
     configs = [json.loads((folder / "config.json").read_text()) for folder in (first, second)]
-    assert (configs[0].pop("data_checksum") != configs[1].pop("data_checksum")) == other_data
+    for mark in ("data_checksum", "data_digest"):
+        assert (configs[0].pop(mark) != configs[1].pop(mark)) == other_data
     assert configs[0] == configs[1]
 
 

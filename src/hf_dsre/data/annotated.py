@@ -76,10 +76,8 @@ class AnnotatedDocument:
         )
 
 
-def as_passages(
-    documents: Mapping[str, Sequence[AnnotatedDocument]], not_facts: set[str], na_label: str
-) -> pa.Table | None:
-    """From each split's documents. None if they hold no fact."""
+def as_passages(documents: Mapping[str, Sequence[AnnotatedDocument]], not_facts: set[str], na_label: str) -> pa.Table:
+    """From each split's documents."""
     rows, splits, relations = [], [], set()
     for split, members in documents.items():
         for document in members:
@@ -95,10 +93,8 @@ def as_passages(
                 rows.append({**whole, "sentence_ends": document.sentence_ends, "mentions": mentions, "facts": facts})
                 splits.append(SPLITS.index(split))
                 relations |= {fact["relation"] for fact in facts}
-    if not relations:
-        return None
-    table = pa.Table.from_pylist(rows, described(SCHEMA, [na_label, *sorted(relations)], is_annotated=True))
-    return _in_splits(table, np.array(splits))
+    table = pa.Table.from_pylist(rows, described(SCHEMA, [na_label, *sorted(relations)], annotated=len(rows)))
+    return _in_splits(table, np.array(splits, int))
 
 
 def with_held_out(passages: pa.Table, wanted: Sequence[str]) -> pa.Table:

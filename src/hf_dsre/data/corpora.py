@@ -49,6 +49,7 @@ CORPORA = {
 
 def corpus_name(data: object) -> str | None:
     """The standard corpus that `data` stands for. A file or a folder of the same name is the user's own."""
+    data = data[0] if isinstance(data, list | tuple) and len(data) == 1 else data
     return data if isinstance(data, str) and data in CORPORA and not is_local(data) else None
 
 

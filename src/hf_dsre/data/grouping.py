@@ -146,7 +146,14 @@ def group_into_bags(
         relations.insert(0, na_label)
     counts = {name: split.counts for name, split in splits.items()}
     passages = as_passages({name: split.documents for name, split in splits.items()}, set(not_facts), na_label or "NA")
-    return BagData(tables, relations, na_label, counts, unmapped_are_na=unmapped_are_na, passage_source=passages)
+    return BagData(
+        tables,
+        relations,
+        na_label,
+        counts,
+        unmapped_are_na=unmapped_are_na,
+        passage_source=passages if any(passages["facts"].to_pylist()) else None,
+    )
 
 
 def _has_empty_label_list(split: _Split) -> bool:

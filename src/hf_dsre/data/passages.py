@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..models.bags import ranges
-from ..models.passages import Passage, nearby
+from ..models.passages import nearby
+from ..models.windows import Passage
 from ..runtime.errors import InputError
 from .bag_table import SPLITS
 
@@ -42,8 +43,26 @@ def entity_keys(ids: Sequence[str]) -> np.ndarray:
     return np.array([zlib.crc32(entity.encode(errors="replace")) >> 8 for entity in ids], np.int64)
 
 
-def described(schema: pa.Schema, relations: list[str], is_annotated: bool = False) -> pa.Schema:
-    return schema.with_metadata({_KEY: json.dumps({"relations": relations, "is_annotated": is_annotated})})
+def described(schema: pa.Schema, relations: list[str], annotated: int = 0) -> pa.Schema:
+    """The last `annotated` rows were labelled by reading them, so that no KB's coverage of them is in doubt."""
+    return schema.with_metadata({_KEY: json.dumps({"relations": relations, "annotated": annotated})})
+
+
+def _description(table: pa.Table) -> tuple[list[str], int]:
+    description = json.loads(table.schema.metadata[_KEY])
+    return description["relations"], description.get("annotated", 0)
+
+
+def joined_passages(tables: Sequence[pa.Table]) -> pa.Table:
+    aligned, annotated = [], []
+    relations: dict[str, None] = {}
+    for table in tables:
+        own, count = _description(table)
+        relations |= dict.fromkeys(own[1:])
+        aligned.append(table.slice(0, len(table) - count).cast(SCHEMA))
+        annotated.append(table.slice(len(table) - count).cast(SCHEMA))
+    schema = described(SCHEMA, [_description(tables[0])[0][0], *sorted(relations)], sum(map(len, annotated)))
+    return pa.concat_tables([*aligned, *annotated]).cast(schema)
 
 
 def write_passages(path: Path, tables: Iterable[pa.Table], relations: list[str]) -> int:
@@ -121,7 +140,7 @@ def passage_table(source: Path | pa.Table) -> pa.Table:
 
 def read_passages(source: Path | pa.Table) -> AlignedPassages:
     table = passage_table(source)
-    description = json.loads(table.schema.metadata[_KEY])
+    names, annotated = _description(table)
     mentions, facts = (table[name].combine_chunks() for name in ("mentions", "facts"))
     starts, ends, mention_ids, mention_types = mentions.flatten().flatten()
     named = mention_ids.dictionary_encode()
@@ -131,7 +150,7 @@ def read_passages(source: Path | pa.Table) -> AlignedPassages:
         Passage(row["text"], np.array(row["sentence_ends"]), spans[a:b], entities[a:b], row["document"], row["offset"])
         for row, (a, b) in zip(rows, pairwise(mentions.offsets.to_pylist()), strict=True)
     ]
-    choices = (named.dictionary, pa.array(description["relations"]), named.dictionary, pa.array(SPLITS))
+    choices = (named.dictionary, pa.array(names), named.dictionary, pa.array(SPLITS))
     columns = zip(facts.flatten().flatten(), choices, strict=True)
     heads, relations, tails, splits = (pc.index_in(column, values).to_numpy() for column, values in columns)
     _, distinct = np.unique(np.column_stack([heads, tails, relations]), axis=0, return_index=True)
@@ -140,16 +159,21 @@ def read_passages(source: Path | pa.Table) -> AlignedPassages:
         passages,
         ids=named.dictionary.to_pylist(),
         types=mention_types.take(np.unique(entities, return_index=True)[1]).to_pylist(),
-        relations=description["relations"],
+        relations=names,
         facts=np.column_stack([heads, relations, tails])[distinct],
         fact_splits=splits[distinct],
-        coverage=np.ones(len(table)) if description.get("is_annotated") else _coverage(passages, homes, heads, tails),
+        coverage=_coverage(passages, len(table) - annotated, homes, heads, tails),
         split_shares=table["split_shares"].combine_chunks().flatten().to_numpy().reshape(-1, len(SPLITS)),
     )
 
 
-def _coverage(passages: list[Passage], homes: np.ndarray, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+def _coverage(
+    passages: list[Passage], aligned: int, homes: np.ndarray, heads: np.ndarray, tails: np.ndarray
+) -> np.ndarray:
     """A passage that the KB was not made from still holds a few well-known facts, but among few of its entities."""
     related = np.unique(np.column_stack([np.r_[homes, homes], np.r_[heads, tails]]), axis=0)[:, 0]
     shares = np.bincount(related, minlength=len(passages)) / [len(set(passage.entities)) for passage in passages]
-    return np.minimum(1, shares / (WELL_COVERED * np.median(shares[homes]))) ** 2
+    coverage = np.ones(len(passages))
+    if aligned:
+        coverage[:aligned] = shares[:aligned] / (WELL_COVERED * np.median(shares[homes[homes < aligned]]))
+    return np.minimum(1, coverage) ** 2

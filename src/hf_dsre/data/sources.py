@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
@@ -25,13 +25,14 @@ from .bag_data import BagData
 from .bag_table import SPLITS
 from .corpora import CORPORA, corpus_name, fetch_corpus
 from .grouping import group_into_bags
+from .joining import joined
 from .labels import LABEL_MAP_ENDINGS, read_label_map
 from .passages import PASSAGES_FILE
 from .prepared import PREPARED_FILES, read_prepared, write_prepared
 
 logger = logging.getLogger(__name__)
 
-Data = PathLike | Table | Mapping[str, Table] | BagData
+Data = PathLike | Sequence[PathLike] | Table | Mapping[str, Table] | BagData
 
 # How a `Dataset` from `load_bags` says that `align` made it. Its description survives `filter`, `map` and saving.
 _ALIGNED = "Bags that hf_dsre aligned with a knowledge base. Their symmetric relations and language: "
@@ -59,12 +60,15 @@ def read_bags(data: Data, na_label: str | None = None, columns: ColumnNames | No
 
     Args:
         data: a file, a folder of splits, a corpus name, a Hub dataset id, a `datasets.Dataset`, a DataFrame, a list
-            of dicts, or a mapping from split names to any of the last three.
+            of dicts, or a mapping from split names to any of the last three. A list of several is read as one.
         na_label: the label that means "no relation", if it is not a usual one; "" if there is none.
         columns: the column for each role whose name is not a usual one, such as `{"text": "snippet"}`.
     """
     if isinstance(data, BagData):
         return data
+    if isinstance(data, list | tuple) and data and any(isinstance(part, str | os.PathLike) for part in data):
+        parts = [read_bags(part, na_label, columns) for part in data]
+        return joined(parts) if len(parts) > 1 else parts[0]
     if isinstance(data, str | os.PathLike):
         bags = _read_named(os.fspath(data), na_label, columns)
     else:

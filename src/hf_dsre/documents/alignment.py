@@ -24,6 +24,7 @@ from ..runtime.errors import InputError, suggestion
 from ..runtime.languages import ENGLISH, checked_language
 from ..runtime.memory import without_cycle_collection
 from ..runtime.progress import progress_bar
+from .finding import Finder
 from .lexicon import Lexicon
 from .pairs import PairStore, scan_documents
 from .passage_labels import PassageLabels
@@ -90,6 +91,7 @@ def align(
     kb_columns: ColumnNames | None = None,
     relation: str | None = None,
     names_columns: ColumnNames | None = None,
+    ner: str | None = None,
 ) -> AlignmentReport:
     """Write the documents as prepared bags and passages. Returns counts, and the coverage of each relation.
 
@@ -104,6 +106,7 @@ def align(
         format: "text", "table", "html", "markdown", "word" or "pdf", where the files' endings do not say.
         columns, kb_columns, names_columns: the column for each role whose name is not a usual one.
         relation: the one relation of a KB that has only heads and tails.
+        ner: a token-classification model that finds the entities that the KB and the names lack.
     """
     if not 0 <= na_ratio < 1e9:
         raise InputError(f"na_ratio is a number, 0 or more, not {na_ratio}.")
@@ -116,7 +119,8 @@ def align(
         if unknown := next((name for name in [*(relations or ()), *symmetric] if name not in triples.relations), None):
             raise InputError(f"The KB has no relation {unknown!r}.{suggestion(unknown, triples.relations)}")
         triples = triples.with_symmetric(symmetric)
-        with scan_documents(stream, triples, Lexicon(triples, named, relations or ()), language or ENGLISH) as store:
+        finder = Finder(Lexicon(triples, named, relations or ()), language or ENGLISH, ner)
+        with scan_documents(stream, triples, finder) as store:
             store.group_pairs()
             labels = PassageLabels(store)
             if not len(labels.facts) and (problem := store.why_empty("sentence")):

@@ -1,14 +1,17 @@
 """Finding a lexicon's names in text: whole words, longest first, in any script."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from itertools import chain
 
 import ahocorasick_rs
 import numpy as np
 
+from ..models.mentions import can_be_name
+from ..models.values import find_dates, find_numbers
 from ..runtime.errors import InputError
 from .folding import fold_text
-from .lexicon import LOWER_CASE, MIXED_CASE, UPPER_CASE, Lexicon
+from .lexicon import LOWER_CASE, MIXED_CASE, UPPER_CASE, Lexicon, value_key
 
 # Words so common that a match says nothing, unless a capital in mid-sentence marks it as a name.
 COMMON_WORDS = frozenset(
@@ -19,11 +22,6 @@ COMMON_WORDS = frozenset(
 )
 
 
-def can_be_name(text: str) -> bool:
-    """Not if it is only punctuation, or one Latin letter or digit."""
-    return any(map(str.isalnum, text)) and not (len(text) == 1 and text.isascii())
-
-
 @dataclass
 class Mentions:
     names: np.ndarray
@@ -32,7 +30,34 @@ class Mentions:
     # One capitalised word that opens its sentence, where the capital proves nothing.
     doubtful: np.ndarray
     # The names that also turned up as ordinary lower-case words, once for each time.
-    lower_case_uses: np.ndarray
+    lower_case_uses: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    @classmethod
+    def of(cls, rows: Iterable[tuple[int, int, int]]) -> "Mentions":
+        """From the name, the start and the end of each."""
+        names, starts, ends = np.array(list(rows), np.int64).reshape(-1, 3).T
+        return cls(names, starts, ends, np.zeros(len(names), bool))
+
+    def joined(self, others: "Mentions") -> "Mentions":
+        """Where two overlap the longer stays, or else this one's."""
+        if not len(others.names):
+            return self
+        columns = [
+            np.r_[getattr(self, name), getattr(others, name)] for name in ("names", "starts", "ends", "doubtful")
+        ]
+        kept = _longest_first(columns[1], columns[2])
+        names, starts, ends, doubtful = (column[kept] for column in columns)
+        return Mentions(names, starts, ends, doubtful, self.lower_case_uses)
+
+
+def find_values(text: str, lexicon: Lexicon, language: str) -> Mentions:
+    """Where the lexicon has dates, every date; and its own numbers, however they are written."""
+    dates = find_dates(text, language) if lexicon.has_dates else ()
+    rows = [(lexicon.name_of_date(date), start, end) for start, end, date in dates]
+    for start, end, number in find_numbers(text, language) if lexicon.has_numbers else ():
+        if (name := lexicon.names.get(value_key(number))) is not None:
+            rows.append((name, start, end))
+    return Mentions.of(rows)
 
 
 class NameMatcher:

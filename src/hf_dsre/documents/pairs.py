@@ -14,16 +14,16 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from ..files.cells import XSD_STRING, Literal
 from ..files.scratch import work_folder
 from ..kb.context import typed_by_kb
 from ..kb.index import KbIndex
 from ..kb.triples import Triples
+from ..models.entities import Entity
 from ..models.mentions import Span
-from .lexicon import Lexicon
-from .matching import NameMatcher
+from .finding import Finder
 from .passages import PassageReader
 from .reading import Document
-from .recognition import EntityRecogniser
 from .scanning import MAX_MENTIONS, scan
 
 logger = logging.getLogger(__name__)
@@ -90,18 +90,37 @@ class PairStore:
         self,
         database: duckdb.DuckDBPyConnection,
         folder: Path,
-        lexicon: Lexicon,
+        finder: Finder,
         kb: KbIndex | None,
         counts: Counter[str],
         ordinary_words: np.ndarray,
     ) -> None:
-        self.database, self.folder, self.lexicon, self.kb = database, folder, lexicon, kb
+        self.database, self.folder, self.lexicon, self.kb = database, folder, finder.lexicon, kb
+        self.language, lexicon = finder.language, finder.lexicon
         self.counts, self.ordinary_words = counts, ordinary_words
         self.ids = list(lexicon.entities)
         self.types = [lexicon.types.get(entity) for entity in range(len(self.ids))]
         rows = kb.triples.rows if kb else np.zeros((0, 3), np.int32)
         database.execute("SET enable_progress_bar = false")
         database.from_arrow(pa.table(dict(zip(("head", "relation", "tail"), rows.T, strict=True)))).create("kb")
+
+    def entity(self, number: int) -> Entity:
+        own, datatype = self.ids[number], self.lexicon.datatypes.get(number)
+        if isinstance(own, Literal):
+            datatype = own.datatype or XSD_STRING
+        return Entity(str(own), str(self.lexicon.titles.get(number, own)), self.types[number], datatype, number)
+
+    def number(self, entity: Entity) -> int:
+        """An entity that a model has found gets the next one. The first type that it is given stays."""
+        number = self.lexicon.entities.setdefault(entity.id, len(self.ids))
+        if number == len(self.ids):
+            self.ids.append(entity.id)
+            self.types.append(None)
+            self.lexicon.titles[number] = entity.name
+            if entity.datatype:
+                self.lexicon.datatypes[number] = entity.datatype
+        self.types[number] = self.types[number] or entity.type
+        return number
 
     def add_kb_types(self, predicted: Collection[str]) -> None:
         self.types = typed_by_kb(self.ids, self.types, self.kb, predicted)
@@ -189,16 +208,17 @@ def _database(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
 
 @contextmanager
 def scan_documents(
-    documents: Iterable[Document], triples: Triples | None, lexicon: Lexicon, language: str, ner: str | None = None
+    documents: Iterable[Document], triples: Triples | None, finder: Finder, min_mentions: int = 2
 ) -> Iterator[PairStore]:
+    """Documents with fewer than `min_mentions` are not kept whole."""
     with work_folder() as folder:
-        finder = EntityRecogniser(ner, lexicon) if ner else NameMatcher(lexicon)
-        counts, ordinary = scan(documents, finder, folder, language)
+        counts, ordinary = scan(documents, finder, folder, min_mentions)
+        finder.lexicon.take_tagged_types()
         if counts["ordinary_words"]:
             logger.warning(
                 f"Left out {counts['ordinary_words']:,} names that open a sentence, and are elsewhere ordinary words."
             )
         with _database(folder) as database:
-            yield PairStore(database, folder, lexicon, KbIndex(triples) if triples else None, counts, ordinary)
+            yield PairStore(database, folder, finder, KbIndex(triples) if triples else None, counts, ordinary)
     if counts["sentences_over_bag_limit"]:
         logger.warning(f"Left out {counts['sentences_over_bag_limit']:,} sentences of pairs that have too many.")

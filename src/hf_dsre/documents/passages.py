@@ -12,12 +12,14 @@ import pyarrow.parquet as pq
 
 from ..kb.index import KbIndex
 from ..models.bags import ranges
-from ..models.passages import Passage, nearby
+from ..models.passages import nearby
+from ..models.windows import Passage
 from .lexicon import Lexicon
 
 MAX_MEANINGS = 8  # of a name that several entities share, only the best known are considered
 # What speaks for one of them, in log-odds: each KB link to the document's other entities, and another of its names.
 LINK_EVIDENCE, MAX_LINKS, OTHER_NAME_EVIDENCE = 2.5, 6, 3.0
+TYPE_EVIDENCE = 6.0  # at most, against one whose type the mention does not seem to have
 FAME = 0.5  # the power of its number of links in the whole KB, for its odds before any of that
 
 
@@ -29,17 +31,10 @@ class PassageBlock:
     homes: np.ndarray  # the document of each mention
     spans: np.ndarray
     entities: np.ndarray
-    certainty: np.ndarray
 
     def bounds(self) -> np.ndarray:
         """Where each document's mentions start, and where the last one's end."""
         return np.searchsorted(self.homes, np.arange(len(self.documents) + 1))
-
-    def passages(self) -> Iterator[Passage]:
-        for row, (first, last) in zip(self.documents.to_pylist(), pairwise(self.bounds().tolist()), strict=True):
-            ends, own = np.array(row["sentence_ends"]), slice(first, last)
-            place = row["document"], row["offset"]
-            yield Passage(row["text"], ends, self.spans[own], self.entities[own], *place, self.certainty[own])
 
     def facts(self, kb: KbIndex) -> np.ndarray:
         """(facts, 4): document, head, relation and tail, for each triple whose entities are within reach there."""
@@ -59,8 +54,21 @@ class PassageReader:
         candidates = lexicon.candidates()
         self.name_count, self.meanings = len(lexicon.names), candidates["entity"].to_numpy()
         self.first_meanings = np.searchsorted(candidates["name"].to_numpy(), np.arange(self.name_count + 1))
+        self.entity_count = int(self.meanings.max(initial=0)) + 1
 
     def __iter__(self) -> Iterator[PassageBlock]:
+        for documents, homes, spans, names in self._blocks():
+            yield PassageBlock(documents, homes, spans, self.settle(homes, names)[0])
+
+    def unsettled(self) -> Iterator[Passage]:
+        """With the numbers of the names in the place of entities."""
+        for documents, homes, spans, names in self._blocks():
+            bounds = np.searchsorted(homes, np.arange(len(documents) + 1)).tolist()
+            for row, (first, last) in zip(documents.to_pylist(), pairwise(bounds), strict=True):
+                ends, own = np.array(row["sentence_ends"], int), slice(first, last)
+                yield Passage(row["text"], ends, spans[own], names[own], row["document"], row["offset"])
+
+    def _blocks(self) -> Iterator[tuple[pa.Table, np.ndarray, np.ndarray, np.ndarray]]:
         file = pq.ParquetFile(self.path)
         for group in range(file.num_row_groups):
             table = file.read_row_group(group)
@@ -68,22 +76,33 @@ class PassageReader:
             names, starts, ends, doubtful = (part.to_numpy(zero_copy_only=False) for part in column.flatten().flatten())
             kept = ~(doubtful & np.isin(names, self.ordinary_words))
             homes = pc.list_parent_indices(column).to_numpy()[kept]
-            spans = np.stack([starts[kept], ends[kept]], 1)
-            yield PassageBlock(table.drop_columns("mentions"), homes, spans, *self._entities(homes, names[kept]))
+            yield table.drop_columns("mentions"), homes, np.stack([starts[kept], ends[kept]], 1), names[kept]
 
-    def _entities(self, homes: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The entity of each mention, and the chance that it is the right one."""
+    def settle(
+        self,
+        homes: np.ndarray,
+        names: np.ndarray,
+        type_scores: np.ndarray | None = None,
+        types: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The entity of each mention, and the chance that it is the right one.
+
+        `type_scores` (mentions, types) are a tagger's log-probabilities, and `types` are the entities' own.
+        """
         # A use is a name in a document, and an option is one entity that it may stand for.
         _, first, uses = np.unique(homes * self.name_count + names, return_index=True, return_inverse=True)
         uses, first = np.argsort(np.argsort(first))[uses], np.sort(first)
-        counts = np.minimum(np.diff(self.first_meanings)[names[first]], MAX_MEANINGS)
+        counts = np.minimum(self.first_meanings[names[first] + 1] - self.first_meanings[names[first]], MAX_MEANINGS)
         options = self.meanings[ranges(self.first_meanings[names[first]], counts)]
         owners = np.repeat(np.arange(len(first)), counts)
         option_homes, is_shared = homes[first][owners], counts[owners] > 1
 
-        keys = option_homes * (self.meanings.max() + 1) + options
+        keys = option_homes * self.entity_count + options
         log_odds = OTHER_NAME_EVIDENCE * np.isin(keys, keys[~is_shared])
-        if self.kb:
+        if type_scores is not None and types is not None:
+            fits = np.maximum(type_scores[first[owners], types[options]], -TYPE_EVIDENCE)
+            log_odds += np.where(types[options] > 0, fits, -TYPE_EVIDENCE / 2)
+        if self.kb and is_shared.any():
             earlier, later = nearby(option_homes)
             matters = (owners[earlier] != owners[later]) & (is_shared[earlier] | is_shared[later])
             earlier, later = earlier[matters], later[matters]
@@ -92,4 +111,4 @@ class PassageReader:
             log_odds += LINK_EVIDENCE * np.minimum(links, MAX_LINKS) + FAME * np.log1p(self.kb.degrees(options))
         odds = np.exp(log_odds)
         best = np.lexsort((-odds, owners))[np.cumsum(counts) - counts]
-        return options[best][uses], (odds[best] / np.bincount(owners, odds))[uses]
+        return options[best][uses], (odds[best] / np.bincount(owners, odds, len(first)))[uses]

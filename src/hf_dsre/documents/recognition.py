@@ -5,11 +5,12 @@ from typing import TypedDict
 import numpy as np
 from transformers import pipeline
 
+from ..models.mentions import can_be_name
 from ..runtime.errors import InputError
 from ..runtime.processes import map_shared, process_state
 from .folding import fold_names
 from .lexicon import Lexicon
-from .matching import Mentions, can_be_name
+from .matching import Mentions
 
 
 class Tagged(TypedDict):
@@ -63,5 +64,11 @@ class EntityRecogniser:
             self.lexicon.names[key] if key in self.lexicon.names else self.lexicon.add(name, name, key)
             for name, key in zip(written, fold_names(written), strict=True)
         ]
-        starts, ends = np.array(spans, np.int64).reshape(-1, 2).T
-        return Mentions(np.array(names, np.int64), starts, ends, np.zeros(len(names), bool), np.zeros(0, np.int64))
+        kinds = {
+            offset + entity["start"]: entity["entity_group"]
+            for (offset, _), own in zip(sentences, tagged, strict=True)
+            for entity in own
+        }
+        for name, (start, _) in zip(names, spans, strict=True):
+            self.lexicon.tagged_types[name][kinds[start]] += 1
+        return Mentions.of((name, start, end) for name, (start, end) in zip(names, spans, strict=True))

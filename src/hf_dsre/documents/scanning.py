@@ -13,12 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..data.sentences import sentence_ends
 from ..models.bags import blocks
+from ..models.sentences import sentence_ends
 from ..runtime.progress import progress_bar
-from .matching import Mentions, NameMatcher
+from .finding import Finder
+from .matching import Mentions
 from .reading import Document
-from .recognition import EntityRecogniser
+from .short_forms import with_short_forms
 
 logger = logging.getLogger(__name__)
 
@@ -51,30 +52,30 @@ class _Scanned:
 
 
 def scan(
-    documents: Iterable[Document], finder: NameMatcher | EntityRecogniser, folder: Path, language: str
+    documents: Iterable[Document], finder: Finder, folder: Path, min_mentions: int = 2
 ) -> tuple[Counter[str], np.ndarray]:
-    """Write the sentences that mention two names, their mentions, and the whole documents that do, as Parquet.
+    """Write the sentences that mention two names, their mentions, and the documents with `min_mentions`, as Parquet.
 
     Returns counts, and the names that this corpus uses more often as ordinary words than as names.
     """
     counts: Counter[str] = Counter()
-    as_name, as_word, doubtful = np.zeros((3, len(finder.needs_capital) if isinstance(finder, NameMatcher) else 0), int)
+    as_name, as_word, doubtful = np.zeros((3, len(finder.lexicon.names)), int)
     with (
         pq.ParquetWriter(folder / "documents.parquet", _DOCUMENTS, use_dictionary=False) as whole,
         pq.ParquetWriter(folder / "sentences.parquet", _SENTENCES, use_dictionary=False) as sentences,
         pq.ParquetWriter(folder / "mentions.parquet", _MENTIONS, use_dictionary=False) as mentions,
         progress_bar("Finding mentions", "sentences") as progress,
     ):
-        for scanned in _scanned_blocks(documents, finder, language):
+        for scanned in _scanned_blocks(documents, finder, min_mentions):
             if len(scanned.documents):
                 whole.write_table(scanned.documents)
             sentences.write_table(scanned.sentences)
             mentions.write_table(scanned.mentions)
             counts.update(scanned.counts)
-            if len(as_name):
-                np.add.at(as_name, scanned.found.names[~scanned.found.doubtful], 1)
-                np.add.at(as_word, scanned.found.lower_case_uses, 1)
-                np.add.at(doubtful, scanned.found.names[scanned.found.doubtful], 1)
+            found = scanned.found
+            np.add.at(as_name, found.names[~found.doubtful & (found.names < len(as_name))], 1)
+            np.add.at(as_word, found.lower_case_uses, 1)
+            np.add.at(doubtful, found.names[found.doubtful], 1)
             progress.update(scanned.counts["sentences"])
     ordinary = np.flatnonzero(as_word > np.maximum(as_name, 1))  # once may be chance
     counts["ordinary_words"] = int(doubtful[ordinary].sum())
@@ -82,31 +83,24 @@ def scan(
     return counts, ordinary
 
 
-def _scanned_blocks(
-    documents: Iterable[Document], finder: NameMatcher | EntityRecogniser, language: str
-) -> Iterator[_Scanned]:
-    """In order. Matching runs outside Python's lock, so threads use all cores; a neural tagger does so by itself."""
-    threads = (os.cpu_count() or 1) if isinstance(finder, NameMatcher) else 0
-    size = _BLOCK_CHARACTERS if threads else _BLOCK_CHARACTERS // 16
-    numbered = enumerate(blocks(documents, lambda document: len(document.text) + 1, size))
-    if not threads:
-        yield from (_scan_block(number, block, finder, language) for number, block in numbered)
-        return
+def _scanned_blocks(documents: Iterable[Document], finder: Finder, min_mentions: int) -> Iterator[_Scanned]:
+    """In order. Matching runs outside Python's lock, so threads use all cores."""
+    threads, size = os.cpu_count() or 1, _BLOCK_CHARACTERS // 16 if finder.tagger else _BLOCK_CHARACTERS
     running: deque[Future[_Scanned]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for number, block in numbered:
-            running.append(pool.submit(_scan_block, number, block, finder, language))
+        for number, members in enumerate(blocks(documents, lambda document: len(document.text) + 1, size)):
+            block = _Block(members, finder.language)
+            unlisted = finder.find_unlisted(block.text, block.sentence_ends)
+            running.append(pool.submit(_scan_block, number, block, finder, unlisted, min_mentions))
             if len(running) > threads:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
 
 
-def _scan_block(
-    number: int, documents: list[Document], finder: NameMatcher | EntityRecogniser, language: str
-) -> _Scanned:
-    block = _Block(documents)
-    split_points = block.sentence_ends(language)
-    mentions = finder.find(block.text, split_points)
+def _scan_block(number: int, block: "_Block", finder: Finder, unlisted: Mentions, min_mentions: int) -> _Scanned:
+    documents, split_points = block.documents, block.sentence_ends
+    mentions = finder.find_listed(block.text, split_points).joined(unlisted)
+    mentions = with_short_forms(block.text, block.starts, mentions)
     # A name such as "Yahoo! Japan" outranks the splitter.
     ends = split_points[~_is_inside_a_mention(split_points, mentions)]
     starts, texts = block.sentences(ends)
@@ -126,7 +120,7 @@ def _scan_block(
         mentions.doubtful,
     ]
     return _Scanned(
-        documents=block.with_mentions(ends, mentions),
+        documents=block.with_mentions(ends, mentions, min_mentions),
         sentences=pa.table(sentence_columns, schema=_SENTENCES).filter(has_pair),
         mentions=pa.table(mention_columns, schema=_MENTIONS).filter(has_pair[owners]),
         counts=Counter(
@@ -147,20 +141,21 @@ def _is_inside_a_mention(places: np.ndarray, mentions: Mentions) -> np.ndarray:
 class _Block:
     """Documents joined into one text, because matching is fastest on a long one."""
 
-    def __init__(self, documents: list[Document]) -> None:
-        self.documents = documents
+    def __init__(self, documents: list[Document], language: str) -> None:
+        self.documents, self.language = documents, language
         self.text = "".join(document.text + _SEPARATOR for document in documents).encode(errors="replace").decode()
         lengths = np.array([len(document.text) + len(_SEPARATOR) for document in documents])
         self.starts = np.cumsum(lengths) - lengths
         self.ids = pa.array([document.id.encode(errors="replace") for document in documents], pa.string())
         self.offsets = np.array([document.offset for document in documents])
+        self.sentence_ends = self._sentence_ends()
 
-    def sentence_ends(self, language: str) -> np.ndarray:
+    def _sentence_ends(self) -> np.ndarray:
         """Each separator counts as a sentence of its own."""
         ends = []
         for start, document in zip(self.starts.tolist(), self.documents, strict=True):
             stop = start + len(document.text)
-            ends += [start + end for end in sentence_ends(self.text[start:stop], language)]
+            ends += [start + end for end in sentence_ends(self.text[start:stop], self.language)]
             ends.append(stop + len(_SEPARATOR))
         return np.array(ends)
 
@@ -174,8 +169,8 @@ class _Block:
         homes = self._homes(starts)
         return self.ids.take(homes), starts - self.starts[homes] + self.offsets[homes]
 
-    def with_mentions(self, ends: np.ndarray, mentions: Mentions) -> pa.Table:
-        """The documents that have two mentions or more, with places counted from their own starts."""
+    def with_mentions(self, ends: np.ndarray, mentions: Mentions, least: int) -> pa.Table:
+        """The documents that have `least` mentions or more, with places counted from their own starts."""
         stops = self.starts + [len(document.text) for document in self.documents]
         texts = [self.text[start:stop] for start, stop in zip(self.starts.tolist(), stops.tolist(), strict=True)]
         ends = ends[ends <= stops[self._homes(ends - 1)]]  # without the separators'
@@ -184,7 +179,11 @@ class _Block:
         rows = pa.StructArray.from_arrays([mentions.names, *spans, mentions.doubtful], _MENTIONS.names[1:])
         own_ends = pa.array(ends - self.starts[end_homes])
         columns = [self.ids, self.offsets, texts, self._grouped(end_homes, own_ends), self._grouped(homes, rows)]
-        return pa.table(columns, _DOCUMENTS.names).cast(_DOCUMENTS).filter(np.bincount(homes, minlength=len(texts)) > 1)
+        return (
+            pa.table(columns, _DOCUMENTS.names)
+            .cast(_DOCUMENTS)
+            .filter(np.bincount(homes, minlength=len(texts)) >= least)
+        )
 
     def _homes(self, places: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.starts, places, "right") - 1

@@ -11,17 +11,18 @@ import pyarrow as pa
 from ..data.bag_data import BagData
 from ..data.bag_table import SPLITS, located_bags
 from ..data.passages import AlignedPassages
-from ..inference.facts import FactEvidence
-from ..inference.passage_scoring import LinkEvidence, PassageInputs, window_batches
+from ..inference.kb_inputs import InputsWithKb
 from ..kb.context import bag_context, typed_by_kb
 from ..kb.index import KbIndex
 from ..models.bags import EncodedBags
 from ..models.configuration_relation import RelationConfig
+from ..models.facts import FactEvidence
 from ..models.modeling_context import ContextConfig
 from ..models.modeling_relation import RelationOutput
-from ..models.passages import Window
+from ..models.passage_inputs import LinkEvidence, PassageInputs, window_batches
 from ..models.processing_relation import RelationProcessor
 from ..models.scoring import Evidence, Scorer, Selection, log_shortened
+from ..models.windows import Window
 from ..runtime.errors import InputError
 from ..runtime.processes import map_shared
 from ..runtime.progress import progress_bar
@@ -119,7 +120,7 @@ def _parts(output: RelationOutput, columns: list[int]) -> tuple[np.ndarray, np.n
 
 def passage_inputs(passages: AlignedPassages, config: ContextConfig, kb: KbIndex | None) -> PassageInputs:
     types = config.type_numbers(typed_by_kb(passages.ids, passages.types, kb, config.relations))
-    return PassageInputs(config, types, kb, kb.triples.entity_indices(passages.ids) if kb else np.full(len(types), -1))
+    return InputsWithKb(config, types, kb, kb.triples.entity_indices(passages.ids) if kb else np.full(len(types), -1))
 
 
 class PassageSplit(Split):

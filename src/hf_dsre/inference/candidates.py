@@ -1,8 +1,8 @@
 """The first step of `extract`: each place where the text supports a fact. The second merges them."""
 
+import logging
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,30 +10,17 @@ from ..data.bag_table import pair_fold
 from ..documents.pairs import PairBag, PairStore, Sighting
 from ..kb.context import kb_reader
 from ..models.bags import BagContext, blocks
+from ..models.facts import Candidate, FactEvidence
 from ..models.mentions import MAX_BAG_SENTENCES, Located
 from ..models.modeling_context import ContextConfig
-from ..models.passages import Window, WindowBatch
-from ..models.processing_relation import RelationProcessor
+from ..models.passage_extraction import BLOCK_CHARACTERS
 from ..models.scoring import BLOCK_SENTENCES, Evidence, RankedRelation, Scorer, Selection, log_shortened
+from ..models.windows import Passage
 from ..runtime.processes import map_shared, of_each_process, process_state
 from ..runtime.progress import progress_bar
-from .facts import FactEvidence
-from .novelty import new_fact_scores
-from .passage_scoring import LinkEvidence, PassageInputs, window_batches
+from .passage_scoring import ListedExtractor
 
-BLOCK_CHARACTERS = 1 << 17  # tokenised at once, and sorted by length
-
-
-class Candidate(NamedTuple):
-    """Entities are numbered as in the lexicon."""
-
-    head: int
-    relation: str
-    tail: int
-    score: float
-    text_score: float
-    sentences: int
-    evidence: list[FactEvidence]
+logger = logging.getLogger(__name__)
 
 
 def from_sentences(store: PairStore, scorers: list[Scorer], selection: Selection) -> Iterator[list[Candidate]]:
@@ -53,7 +40,7 @@ def from_sentences(store: PairStore, scorers: list[Scorer], selection: Selection
             context = BagContext(types[entities[places]], entities[places], reader)
             predictions = scorers[fold].predict([_located(bags[place]) for place in places], selection, context)
             for place, prediction in zip(places, predictions, strict=True):
-                candidates[place] = [_candidate(bags[place], relation) for relation in prediction]
+                candidates[place] = [_candidate(store, bags[place], relation) for relation in prediction]
         return candidates
 
     block_size = 2 * BLOCK_SENTENCES * process_state().num_processes
@@ -72,10 +59,11 @@ def _located(bag: PairBag) -> list[Located]:
     return [Located(seen.text, seen.head, seen.tail, number) for number, seen in enumerate(bag.sightings)]
 
 
-def _candidate(bag: PairBag, relation: RankedRelation) -> Candidate:
+def _candidate(store: PairStore, bag: PairBag, relation: RankedRelation) -> Candidate:
     evidence = [_in_document(item, bag.sightings[item["index"]]) for item in relation["evidence"]]
     score, text_score = relation["score"], relation["text_score"]
-    return Candidate(bag.head, relation["label"], bag.tail, score, text_score, len(bag.sightings), evidence)
+    head, tail = store.entity(bag.head), store.entity(bag.tail)
+    return Candidate(head, relation["label"], tail, score, text_score, len(bag.sightings), evidence)
 
 
 def _in_document(evidence: Evidence, sighting: Sighting) -> FactEvidence:
@@ -93,48 +81,19 @@ def _in_document(evidence: Evidence, sighting: Sighting) -> FactEvidence:
     return placed
 
 
-def from_passages(
-    store: PairStore, scorer: Scorer, processor: RelationProcessor, selection: Selection
-) -> Iterator[list[Candidate]]:
-    """Each window is read once, and needs nothing from any other."""
-    config = scorer.model.config
-    inputs = PassageInputs(config, config.type_numbers(store.types), store.kb, np.arange(len(store.ids)))
+def from_passages(store: PairStore, extractor: ListedExtractor) -> Iterator[list[Candidate]]:
+    """Each window is read once, and needs nothing from any other document."""
 
-    def of_share(batches: list[list[Window]], mine: np.ndarray) -> list[tuple[int, list[Candidate]]]:
-        made = (inputs.batch(batches[index]) for index in mine)
-        return [(len(batch.pairs), _batch_candidates(batch, inputs, scorer, selection)) for batch in made]
+    def of_share(block: list[Passage], mine: np.ndarray) -> list[list[Candidate]]:
+        return extractor.candidates([block[index] for index in mine])
 
-    passages = (passage for block in store.passages() for passage in block.passages())
     block_size = BLOCK_CHARACTERS * process_state().num_processes
     with progress_bar("Reading", "sentences", total=store.counts["sentences"]) as progress:
-        for block in blocks(passages, lambda passage: len(passage.text), block_size):
-            batches = list(
-                window_batches(sorted(processor.encode_passages(enumerate(block)), key=lambda window: len(window.ids)))
-            )
-            for pairs, found in map_shared(partial(of_share, batches), np.ones(len(batches))) if batches else ():
-                store.counts["pairs"] += pairs
-                yield found
+        for block in blocks(extractor.reader.unsettled(), lambda passage: len(passage.text) + 1, block_size):
+            found = map_shared(partial(of_share, block), np.array([len(passage.text) for passage in block]))
+            yield [candidate for own in found for candidate in own]
             progress.update(sum(len(passage.sentence_ends) for passage in block))
-
-
-def _batch_candidates(
-    batch: WindowBatch, inputs: PassageInputs, scorer: Scorer, selection: Selection
-) -> list[Candidate]:
-    if not len(batch.pairs):
-        return []
-    config, relations = scorer.model.config, scorer.model.config.relations
-    output = scorer.run(inputs.tensors(batch, scorer.model.device))
-    text_scores = scorer.scores(output["text_logits"])
-    scores = new_fact_scores(output, batch, inputs.kb, config) if inputs.kb else text_scores
-    factors = np.outer(batch.pair_certainty, [name != config.na_label for name in relations])
-    scores, text_scores = scores * factors, text_scores * factors
-    scorer.best_score = max(scorer.best_score, float(scores.max()))
-
-    links, candidates = LinkEvidence(batch, output.attention), []
-    is_kept = scores >= selection.threshold
-    for pair in np.flatnonzero(is_kept.any(1)).tolist():
-        (head, tail), evidence = batch.pair_entities[pair].tolist(), links.of(pair)
-        for column in np.flatnonzero(is_kept[pair]).tolist():
-            score, text_score = float(scores[pair, column]), float(text_scores[pair, column])
-            candidates.append(Candidate(head, relations[column], tail, score, text_score, len(evidence), evidence))
-    return candidates
+    store.counts["pairs"] = sum(of_each_process(extractor.pair_count))
+    store.counts["mentions"] = max(store.counts["mentions"], sum(of_each_process(extractor.mention_count)))
+    if overruled := sum(of_each_process(extractor.overruled)):
+        logger.info(f"Left out {overruled:,} matches that are parts of longer names, or ordinary words.")

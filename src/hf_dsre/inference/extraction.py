@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
+from ..documents.finding import Finder
 from ..documents.lexicon import Lexicon
 from ..documents.pairs import scan_documents
 from ..documents.reading import Documents, read_documents
@@ -12,6 +13,7 @@ from ..kb.names import Names, NamesSource
 from ..kb.sources import Kb, KbSource
 from ..kb.triples import Triples, read_triples
 from ..models.configuration_relation import RelationConfig
+from ..models.facts import MAX_EVIDENCE, Fact, least_score
 from ..models.modeling_context import ContextConfig
 from ..models.processing_relation import RelationProcessor
 from ..models.scoring import Scorer, Selection
@@ -19,13 +21,11 @@ from ..runtime.errors import InputError
 from ..runtime.languages import ENGLISH, checked_language
 from ..runtime.processes import of_each_process
 from .candidates import from_passages, from_sentences
-from .facts import Fact
 from .loading import CROSS_FIT, Model, load_model, model_name
 from .merging import FactMerger
+from .passage_scoring import ListedExtractor
 
 logger = logging.getLogger(__name__)
-
-_SMALLEST_SCORE = 1e-30  # a relation between types that it never joins scores 0, and is left out at any threshold
 
 
 def extract(model: Model, documents: Documents, **options: Any) -> list[Fact]:
@@ -45,7 +45,7 @@ def iter_facts(
     ner: str | None = None,
     new_only: bool = False,
     threshold: float | None = None,
-    max_evidence: int = 3,
+    max_evidence: int = MAX_EVIDENCE,
     precision: str = "fp32",
     columns: ColumnNames | None = None,
     language: str | None = None,
@@ -53,13 +53,16 @@ def iter_facts(
     kb_columns: ColumnNames | None = None,
     relation: str | None = None,
     names_columns: ColumnNames | None = None,
+    add_entities: bool = False,
 ) -> Iterator[Fact]:
     """Facts at or above the threshold, best first. Each pair is scored on all the documents.
 
     Args:
         model: a folder, a Hub id, a loaded model or a pipeline.
         documents: anything that `align` takes.
-        names: a table of entity ids and names. Without it, the ids of `kb` are the names.
+        names: a table of entity ids and names. Without it, the ids of `kb` are the names. With neither, `reader`
+            finds the entities by itself.
+        add_entities: have `reader` also find those that `names` and `kb` lack.
         kb: triples. Each fact's `known` says whether they hold it, and `new_only` leaves those out.
             A model that was trained with a KB also reads what this one says around each pair.
         ner: a token-classification model that finds the mentions; `names` and `kb` then only supply ids.
@@ -68,28 +71,32 @@ def iter_facts(
         columns, format, kb_columns, relation, names_columns: as for `align`.
     """
     source, named = KbSource.of(kb, kb_columns, relation), NamesSource.of(names, names_columns)
-    if not (named or source or ner):
-        raise InputError("extract needs a way to find entities: pass --names, --kb or --ner.")
     if new_only and not source:
         raise InputError("--new-only needs --kb, which says what is known.")
-    if not 0 <= (threshold or 0) <= 1:
-        raise InputError(f"threshold is a number from 0 to 1, not {threshold}.")
     scorers, processor = _scorers(model, precision)
     config = scorers[0].model.config
-    threshold = config.threshold if threshold is None else threshold
-    selection = Selection(threshold=max(threshold, _SMALLEST_SCORE), max_evidence=max_evidence, detailed=True)
+    threshold, is_listed = least_score(threshold, config.threshold), bool(named or source)
+    finds_own = add_entities or not (is_listed or ner)
+    if finds_own and not (isinstance(config, ContextConfig) and config.finds_mentions):
+        raise InputError(
+            "This model cannot find entities by itself, as a reader trained on passages can. "
+            + ("Leave --add-entities out, or pass --ner." if add_entities else "Pass --names, --kb or --ner.")
+        )
     reads_passages = isinstance(config, ContextConfig) and config.reads_passages
     language = checked_language(language) or config.language or ENGLISH
     triples = _kb_for(config, source, language) if source else None
     inputs = [*(source.paths if source else ()), *(named.paths if named else ())]
     stream = read_documents(documents, columns, format, excluded=inputs)
-    with scan_documents(stream, triples, Lexicon(triples, named, config.relations), language, ner) as store:
+    finder = Finder(Lexicon(triples, named, config.relations), language, ner, matches=is_listed and not ner)
+    with scan_documents(stream, triples, finder, min_mentions=0 if finds_own else 2) as store:
         store.add_kb_types(config.relations)
         merger = FactMerger(store, max_evidence)
         if reads_passages:
-            found = from_passages(store, scorers[0], processor, selection)
+            found = from_passages(store, ListedExtractor(scorers[0], processor, threshold, store, finds_own))
         else:
-            found = from_sentences(store, scorers, selection)
+            found = from_sentences(
+                store, scorers, Selection(threshold=threshold, max_evidence=max_evidence, detailed=True)
+            )
         for candidates in found:
             merger.add(candidates)
         if problem := store.why_empty("passage" if reads_passages else "sentence"):

@@ -9,9 +9,7 @@ import orjson
 import pyarrow as pa
 
 from ..documents.pairs import PairStore
-from ..files.cells import XSD_STRING, Literal
-from .candidates import Candidate
-from .facts import Fact, FactEvidence, KbPath
+from ..models.facts import Candidate, Fact, KbPath, merged_fact
 
 MAX_PATHS = 3
 _FACTS_AT_ONCE = 4096
@@ -59,8 +57,9 @@ class FactMerger:
 
     def add(self, candidates: list[Candidate]) -> None:
         if candidates:
-            *columns, evidence = map(list, zip(*candidates, strict=True))
-            table = pa.table([*columns, list(map(orjson.dumps, evidence))], schema=_CANDIDATES)
+            heads, relations, tails, *figures, evidence = map(list, zip(*candidates, strict=True))
+            heads, tails = (list(map(self.store.number, entities)) for entities in (heads, tails))
+            table = pa.table([heads, relations, tails, *figures, list(map(orjson.dumps, evidence))], schema=_CANDIDATES)
             self.store.database.from_arrow(table).insert_into("candidates_found")
 
     def merge(self, symmetric: Collection[str]) -> tuple[int, int]:
@@ -74,40 +73,19 @@ class FactMerger:
         query = f"FROM ranked {'WHERE NOT known' * new_only} ORDER BY best_score DESC, head, tail, relation, place"
         rows = (row for batch in self.store.stream(query) for row in batch.to_pylist())
         groups = (list(group) for _, group in groupby(rows, lambda row: (row["head"], row["relation"], row["tail"])))
-        ids, titles, types = self.store.ids, self.store.lexicon.titles, self.store.types
         while block := list(islice(groups, _FACTS_AT_ONCE)):
             paths = self._paths(np.array([(best["head"], best["tail"]) for best, *_ in block]))
             for number, places in enumerate(block):
-                best, head, tail = places[0], places[0]["head"], places[0]["tail"]
-                fact: Fact = {
-                    "head": titles[head],
-                    "relation": best["relation"],
-                    "tail": titles[tail],
-                    "score": best["score"],
-                    "text_score": best["best_text_score"],
-                    "known": best["known"] if self.store.kb else None,
-                    "head_id": str(ids[head]),
-                    "tail_id": str(ids[tail]),
-                    "head_type": types[head],
-                    "tail_type": types[tail],
-                    "sentences": best["sentences"],
-                    "evidence": self._evidence([(place["score"], orjson.loads(place["evidence"])) for place in places]),
-                    "kb_paths": paths[number],
-                }
-                if isinstance(value := ids[tail], Literal):
-                    fact["tail_datatype"] = value.datatype or XSD_STRING
+                best = places[0]
+                triple = self.store.entity(best["head"]), best["relation"], self.store.entity(best["tail"])
+                candidates = [
+                    Candidate(*triple, place["score"], best["best_text_score"], 0, orjson.loads(place["evidence"]))
+                    for place in places
+                ]
+                fact = merged_fact(candidates, self.max_evidence)
+                fact["known"] = best["known"] if self.store.kb else None
+                fact["sentences"], fact["kb_paths"] = best["sentences"], paths[number]
                 yield fact
-
-    def _evidence(self, places: list[tuple[float, list[FactEvidence]]]) -> list[FactEvidence]:
-        """Passages share the weight by their scores. Windows that overlap may give one sentence twice."""
-        total = sum(score for score, _ in places)
-        distinct: dict[str, FactEvidence] = {}
-        for score, evidence in places:
-            for item in evidence:
-                item["weight"] *= score / total
-                if (kept := distinct.setdefault(item["text"], item)) is not item:
-                    kept["weight"] += item["weight"]
-        return sorted(distinct.values(), key=lambda item: -item["weight"])[: self.max_evidence]
 
     def _paths(self, pairs: np.ndarray) -> dict[int, list[KbPath]]:
         """For each pair, those through the entities with the fewest links, which tell the most."""

@@ -6,7 +6,6 @@ to a fifth. In a document that the KB was not made from, it is no evidence at al
 
 import numpy as np
 
-from ..kb.index import KbIndex
 from ..models.modeling_context import ContextConfig, fused
 from ..models.modeling_relation import RelationOutput
 from ..models.passages import WindowBatch
@@ -19,14 +18,16 @@ PRIOR_LOG_ODDS = -1.0  # that a document is one that the KB covers
 TRAINING_DISCOUNT = 2.0
 
 
-def new_fact_scores(output: RelationOutput, batch: WindowBatch, kb: KbIndex, config: ContextConfig) -> np.ndarray:
+def new_fact_scores(
+    output: RelationOutput, batch: WindowBatch, is_linked: np.ndarray, config: ContextConfig
+) -> np.ndarray:
     """(pairs, relations). A known fact is scored as if the KB lacked it."""
     coverage = float(np.clip(config.kb_completeness, INCIDENTAL_COVERAGE, MAX_COVERAGE))
     familiar = fused(output["logit_parts"], output["known_entities"], config.familiar_fusion or config.fusion)
     if_covered = (familiar + np.log(min(1, TRAINING_DISCOUNT * (1 - coverage)))).sigmoid().cpu().numpy()
     if_new = output.logits.sigmoid().cpu().numpy()
     related = if_new[:, [name != config.na_label for name in config.relations]].max(1)
-    is_covered = _chance_of_covering(batch, related, kb.are_linked(*batch.pair_entities.T), coverage)[:, None]
+    is_covered = _chance_of_covering(batch, related, is_linked, coverage)[:, None]
     return is_covered * if_covered + (1 - is_covered) * if_new
 
 

@@ -1,91 +1,73 @@
-"""Running `reader` on passages."""
+"""Running `reader` on passages in which a list of names has been matched."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from ..kb.context import kb_reader
-from ..kb.index import KbIndex
-from ..models.bags import BagContext, blocks
-from ..models.modeling_context import ContextConfig
-from ..models.passages import Pairs, Window, WindowBatch
-from .facts import FactEvidence
+from ..documents.pairs import PairStore
+from ..models.entities import Entity
+from ..models.passage_extraction import Named, PassageExtractor
+from ..models.passage_inputs import PassageInputs
+from ..models.processing_relation import RelationProcessor
+from ..models.scoring import Scorer
+from ..models.tagging import OUTSIDE, Tagged
+from ..models.windows import Passage, Window
+from .kb_inputs import InputsWithKb
 
-BATCH_TOKENS = 4096
-
-
-def window_batches(windows: Iterable[Window], tokens: int = BATCH_TOKENS) -> Iterator[list[Window]]:
-    return blocks(windows, lambda window: len(window.ids), tokens)
+SURELY_OUTSIDE, SURELY_LONGER = 0.98, 0.7  # the tagger must be this sure to overrule the list
 
 
-@dataclass
-class PassageInputs:
-    """Makes the model's inputs. `types` and `kb_numbers` are by the passages' numbers for their entities."""
+class ListedExtractor(PassageExtractor):
+    """Its passages come with the matches of the store's names, whose numbers stand in the place of entities."""
 
-    config: ContextConfig
-    types: np.ndarray
-    kb: KbIndex | None
-    kb_numbers: np.ndarray
+    def __init__(
+        self, scorer: Scorer, processor: RelationProcessor, threshold: float, store: PairStore, adds_entities: bool
+    ) -> None:
+        super().__init__(scorer, processor, threshold, store.language)
+        self.store, self.adds_entities, self.reader = store, adds_entities, store.passages()
+        self.types = self.config.type_numbers(store.types)
+        self.overruled = 0
 
-    def __post_init__(self) -> None:
-        self.may_join, self.reader = self.config.may_join(), kb_reader(self.config, self.kb)
+    def is_worth_reading(self, window: Window) -> bool:
+        return self.adds_entities or window.has_pair
 
-    def batch(self, windows: Sequence[Window], untyped: Sequence[bool] | np.ndarray = ()) -> WindowBatch:
-        """`untyped` marks the windows whose types are withheld."""
-        types = [self.types[window.passage.entities[window.mentions]] for window in windows]
-        for place in np.flatnonzero(untyped):
-            types[place] *= 0
-        return WindowBatch(windows, types, self.may_join)
+    def mentions(self, passage: Passage, tagged: Tagged | None) -> Named:
+        if tagged is None:
+            return self._settled(passage.spans, passage.entities, None)
+        found = super().mentions(passage, tagged)
+        is_kept = ~(self._is_fragment(passage, found) | self._is_ordinary(passage, tagged))
+        self.overruled += int((~is_kept).sum())
+        spans = passage.spans[is_kept]
+        listed = self._settled(spans, passage.entities[is_kept], tagged.means(tagged.types, spans))
+        if not self.adds_entities:
+            return listed
+        is_free = np.searchsorted(spans[:, 0], found.spans[:, 1]) == np.searchsorted(
+            spans[:, 1], found.spans[:, 0], "right"
+        )
+        spans, entities = np.r_[spans, found.spans[is_free]], [*listed.entities, *[None] * int(is_free.sum())]
+        order = np.argsort(spans[:, 0])
+        return Named(
+            spans[order], [entities[place] for place in order], np.r_[listed.certainty, found.certainty[is_free]][order]
+        )
 
-    def tensors(self, batch: WindowBatch, device: torch.device) -> dict[str, Tensor | Pairs]:
-        entities = self.kb_numbers[batch.pair_entities]
-        context = BagContext(batch.pair_types, entities, self.reader).tensors(device)
-        if self.reader:
-            sides = map(batch.neighbours, (batch.pairs.heads, batch.pairs.tails))
-            heads, tails = (side._replace(entities=self.kb_numbers[side.entities]) for side in sides)
-            more = torch.from_numpy(self.reader.paths_by_text(entities, heads, tails)).to(device)
-            context["kb_paths"] = torch.cat([context["kb_paths"], more])
-        return {**batch.tensors(device), **context}
+    def _settled(self, spans: np.ndarray, names: np.ndarray, type_scores: np.ndarray | None) -> Named:
+        numbers, certainty = self.reader.settle(np.zeros(len(names), int), names, type_scores, self.types)
+        return Named(spans, [self.store.entity(number) for number in numbers.tolist()], certainty)
 
+    def _is_fragment(self, passage: Passage, found: Named) -> np.ndarray:
+        """Whether each match is in a longer name, as "School" is in "Harvard Law School"."""
+        longer = found.spans[found.certainty >= SURELY_LONGER]
+        is_fragment = np.zeros(len(passage.spans), bool)
+        for place, around in enumerate(np.searchsorted(longer[:, 0], passage.spans[:, 0], "right") - 1):
+            (start, end), (first, last) = passage.spans[place], longer[around] if around >= 0 else (0, 0)
+            if last >= end and not passage.text[start:end].isdigit():
+                further = f"{passage.text[first:start]} {passage.text[end:last]}".split()
+                is_fragment[place] = any(word.istitle() and word != "The" for word in further)
+        return is_fragment
 
-class LinkEvidence:
-    """The text that a batch's pairs were read at."""
+    def _is_ordinary(self, passage: Passage, tagged: Tagged) -> np.ndarray:
+        is_one_word = np.array([" " not in passage.text[start:end] for start, end in passage.spans.tolist()], bool)
+        return is_one_word & (tagged.means(tagged.tags, passage.spans)[:, OUTSIDE] >= SURELY_OUTSIDE)
 
-    def __init__(self, batch: WindowBatch, link_weights: Tensor) -> None:
-        pairs = batch.pairs
-        self.batch, self.weights = batch, link_weights.float().cpu().numpy()[:, 0]
-        self.first_links = np.searchsorted(pairs.link_pairs.numpy(), np.arange(len(pairs) + 1))
-        self.mentions = batch.mentions[np.stack([pairs.link_heads.numpy(), pairs.link_tails.numpy()], 1)]
-
-    def of(self, pair: int) -> list[FactEvidence]:
-        """One item for each choice of sentences, the weightiest first. The weights sum to 1."""
-        items: dict[tuple[int, int], FactEvidence] = {}
-        links = sorted(range(*self.first_links[pair : pair + 2]), key=lambda link: -self.weights[link])
-        for item in sorted((self._item(pair, link) for link in links), key=lambda item: "parts" in item):
-            # A sentence that names both entities needs no second one, and takes that link's weight too.
-            sentences = [(item["start"] + start, item["start"] + end) for start, end in item.get("parts", ())]
-            place = next((span for span in sentences if span in items), (item["start"], item["end"]))
-            if (kept := items.setdefault(place, item)) is not item:
-                kept["weight"] += item["weight"]
-        return sorted(items.values(), key=lambda item: -item["weight"])
-
-    def _item(self, pair: int, link: int) -> FactEvidence:
-        passage = self.batch.windows[self.batch.pair_windows[pair]].passage
-        head, tail = passage.spans[self.mentions[link]].tolist()
-        needed = sorted({passage.sentence_at(head[0]), passage.sentence_at(tail[0])})
-        start, end = needed[0][0], needed[-1][1]
-        item: FactEvidence = {
-            "text": passage.text[start:end],
-            "weight": float(self.weights[link]),
-            "head": [head[0] - start, head[1] - start],
-            "tail": [tail[0] - start, tail[1] - start],
-            "document": passage.document,
-            "start": passage.offset + start,
-            "end": passage.offset + end,
-        }
-        if len(needed) > 1:
-            item["parts"] = [[first - start, last - start] for first, last in needed]
-        return item
+    def inputs(self, entities: list[Entity]) -> PassageInputs:
+        types = self.config.type_numbers([entity.type for entity in entities])
+        return InputsWithKb(self.config, types, self.store.kb, np.array([entity.number for entity in entities], int))

@@ -36,6 +36,11 @@ class MisplacedSpan(UnusableSentence):
         self.detail = detail
 
 
+def can_be_name(text: str) -> bool:
+    """Not if it is only punctuation, or one Latin letter or digit."""
+    return any(map(str.isalnum, text)) and not (len(text) == 1 and text.isascii())
+
+
 def is_whole_word(text: str, start: int, end: int) -> bool:
     return is_word_edge(text, start) and is_word_edge(text, end)
 

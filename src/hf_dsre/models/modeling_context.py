@@ -37,6 +37,8 @@ class ContextConfig(RelationConfig):
     familiar_fusion: list[list[float]] | None = None  # the same, for a new pair in a passage that it was trained on
     kb_completeness: float = 1.0  # the share of the facts in the training text that the KB had, as estimated
     reads_passages: bool = False  # it was trained on them, so it can judge pairs across sentences
+    finds_mentions: bool = False
+    personal_types: list[int] | None = None  # of which one word is mostly short for a full name, as with people
 
     @property
     def type_count(self) -> int:

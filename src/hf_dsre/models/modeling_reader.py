@@ -1,5 +1,6 @@
 """The model behind `reader`: it encodes a passage once, and scores every pair of entities in it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from .kernels import Dropout, Linear
 from .modeling_context import ContextConfig, ContextModel, evidence_weights, starting_logits
 from .modeling_relation import RelationOutput, RowNames
 from .passages import ENTITY_CUES, PAIR_CUES, Mentions, Pairs
+from .tagging import MentionTagger, tagging_loss
 
 MAX_SUPPORT = 8  # more sentences than this add no confidence
 TOKEN_STEPS, SENTENCE_STEPS, MENTION_STEPS = 15, 4, 8  # distances that are told apart, in each direction
 TOKENS_AT_ONCE = 16384  # outside training, so that a huge bag takes bounded memory
+TAGGING_WEIGHT = 0.2  # of a token, beside a pair
 CUE_SCALE = 3  # lets these few inputs keep up with the encoder's hundreds
 
 
@@ -109,6 +112,7 @@ class ReaderModel(ContextModel):
         self.classifier = Linear(2 * size, config.num_labels)
         self.support = nn.Parameter(torch.empty(config.num_labels))
         self.dropout = Dropout(config.dropout)
+        self.tagger = MentionTagger(self.encoder.size, config.type_count) if config.finds_mentions else None
         self.add_context(PAIR_CUES)
         self.post_init()
 
@@ -118,14 +122,29 @@ class ReaderModel(ContextModel):
         lengths: Tensor,
         labels: Tensor | None = None,
         pairs: Pairs | None = None,
+        states: Tensor | None = None,
+        tagging: tuple[Tensor, Tensor, Tensor] | None = None,
         **inputs: Any,
     ) -> RelationOutput:
-        """As for any model. With `pairs` in place of spans and bag sizes, `attention` weighs each pair's links."""
+        """As for any model. With `pairs` in place of spans and bag sizes, `attention` weighs each pair's links.
+
+        Args:
+            states: the encoder's, if it has read the tokens already.
+            tagging: to train the tagger, each token's shape and its two targets.
+        """
         if pairs is None:
             return super().forward(input_ids, lengths, labels=labels, **inputs)
         bags = Bags(torch.ones_like(pairs.heads), len(pairs), labels, self.config.na_column, **inputs)
-        votes, link_weights = self._votes(input_ids, lengths, pairs)
-        return self._output(votes, link_weights, pairs.cues, bags)
+        states = self.states(input_ids, lengths) if states is None else states
+        output = self._output(*self._votes(states, lengths, pairs), pairs.cues, bags)
+        if tagging is None or self.tagger is None:
+            return output
+        shapes, *targets = tagging
+        loss = TAGGING_WEIGHT * tagging_loss(*self.tagger(states, shapes), *targets) / inputs["totals"][0]
+        return replace(output, loss=output.loss + loss, loss_terms={**output["loss_terms"], "mentions": loss})
+
+    def states(self, input_ids: Tensor, lengths: Tensor) -> Tensor:
+        return self.dropout(self.encoder.encode(input_ids, lengths).to(self.dtype))
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
         types = bags.sizes.new_zeros(len(bags), 2) if bags.entity_types is None else bags.entity_types
@@ -133,7 +152,7 @@ class ReaderModel(ContextModel):
         votes, cues, done = [], [], 0
         for part in parts:
             pairs, wanted = _one_pair_each(part, types[bags.index[done : done + len(part)]])
-            votes.append(self._votes(part.input_ids, part.lengths, pairs)[0][wanted])
+            votes.append(self._votes(self.states(part.input_ids, part.lengths), part.lengths, pairs)[0][wanted])
             cues.append(pairs.cues[wanted])
             done += len(part)
         all_votes = torch.cat(votes)
@@ -141,9 +160,8 @@ class ReaderModel(ContextModel):
         mean_cues = bags.sum(torch.cat(cues)) / bags.sizes[:, None]
         return self._output(pooled, evidence_weights(all_votes, sentences, bags), mean_cues, bags)
 
-    def _votes(self, input_ids: Tensor, lengths: Tensor, pairs: Pairs) -> tuple[Tensor, Tensor]:
+    def _votes(self, states: Tensor, lengths: Tensor, pairs: Pairs) -> tuple[Tensor, Tensor]:
         """The logits of each pair, and the weight of each link in its pair."""
-        states = self.dropout(self.encoder.encode(input_ids, lengths).to(self.dtype))
         starts, ends = (pairs.mention_spans + segment_starts(lengths)[pairs.mention_windows, None]).T
         mentions = self.dropout(self.mentions(states, starts, ends, pairs))
         links = self.link_values(self.dropout(self.links(states, mentions, starts, ends, pairs)))

@@ -1,98 +1,20 @@
-"""Passages for `reader`: cutting them into windows of tokens, and finding every pair of entities in a window."""
+"""Every pair of entities in a batch of windows, as `reader` takes them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
-from tokenizers import Encoding
 from torch import Tensor
 
 from .bags import ranges
+from .windows import Window
 
 REACH = 64  # two mentions with more than this many between them are no pair, which bounds the cost of a long list
 LINKS_PER_PAIR = 3  # a pair is read at its closest mentions
 OTHER_SENTENCE_TOKENS = 40  # how much further apart two mentions count as, for not sharing a sentence
-OVERLAP = 1 / 3  # of a window, at most
 ENTITY_CUES, PAIR_CUES = 8, 22
-
-
-class Passage(NamedTuple):
-    """A document or a long part of one. Offsets count characters of `text`, and mentions are in their order."""
-
-    text: str
-    sentence_ends: np.ndarray
-    spans: np.ndarray  # (mentions, start and end)
-    entities: np.ndarray  # (mentions,): any numbers that are equal for one entity
-    document: str = ""
-    offset: int = 0  # of `text` in the document
-    certainty: np.ndarray | None = None  # (mentions,): the chance that each stands for that entity, where it is known
-
-    def sentence_at(self, place: int) -> tuple[int, int]:
-        """The span of the sentence that holds this character, without the space around it."""
-        number = int(np.searchsorted(self.sentence_ends, place, "right"))
-        start, end = int(self.sentence_ends[number - 1]) if number else 0, int(self.sentence_ends[number])
-        sentence = self.text[start:end]
-        return end - len(sentence.lstrip()), start + len(sentence.rstrip())
-
-    def names_alone(self) -> "Passage":
-        """Each entity's first name, in an order that says nothing, as a control."""
-        first = np.unique(self.entities, return_index=True)[1]
-        named = sorted(
-            (self.text[start:end], place) for place, (start, end) in zip(first, self.spans[first], strict=True)
-        )
-        lengths = np.array([len(name) for name, _ in named], int)
-        ends, text = np.cumsum(lengths + 2) - 2, ", ".join(name for name, _ in named)
-        spans, entities = np.stack([ends - lengths, ends], 1), self.entities[[place for _, place in named]]
-        return self._replace(
-            text=text, sentence_ends=np.array([len(text)]), spans=spans, entities=entities, certainty=None
-        )
-
-
-class Window(NamedTuple):
-    """As much of a passage as the encoder reads at once."""
-
-    passage: Passage
-    number: int  # the caller's, for the passage
-    ids: np.ndarray
-    mentions: np.ndarray  # which of the passage's
-    spans: np.ndarray  # (mentions, start and end), in `ids`
-    sentences: np.ndarray  # of each mention, from 0
-    sentence_count: int
-
-
-def window_bounds(sentence_ends: np.ndarray, limit: int) -> Iterator[tuple[int, int]]:
-    """Overlapping runs of at most `limit` tokens that cover them all. They hold whole sentences where those fit."""
-    start, total = 0, int(sentence_ends[-1])
-    while start + limit < total:
-        fitting = sentence_ends[(sentence_ends > start + limit // 2) & (sentence_ends <= start + limit)]
-        end = int(fitting[-1]) if len(fitting) else start + limit
-        yield start, end
-        earliest = end - int(OVERLAP * limit)
-        later = sentence_ends[(sentence_ends >= earliest) & (sentence_ends < end)]
-        start = int(later[0]) if len(later) else earliest
-    yield start, total
-
-
-def windows_of(
-    passage: Passage, number: int, tokens: Encoding, limit: int, frame: tuple[list[int], list[int]]
-) -> Iterator[Window]:
-    """Those that mention two entities. `frame` is the ids that open and close each."""
-    if not (len(tokens) and len(passage.entities)):
-        return
-    ids, (token_starts, token_ends), (prefix, suffix) = np.array(tokens.ids), np.array(tokens.offsets).T, frame
-    starts = np.minimum(np.searchsorted(token_ends, passage.spans[:, 0], "right"), len(ids) - 1)
-    ends = np.maximum(np.searchsorted(token_starts, passage.spans[:, 1]), starts + 1)
-    sentence_ends = np.unique(np.r_[np.searchsorted(token_starts, passage.sentence_ends), len(ids)])
-    for first, last in window_bounds(sentence_ends, limit - len(prefix) - len(suffix)):
-        inside = np.flatnonzero((starts >= first) & (ends <= last))
-        if len(set(passage.entities[inside].tolist())) > 1:
-            spans = np.stack([starts[inside], ends[inside]], 1) - first + len(prefix)
-            sentences = np.searchsorted(sentence_ends, starts[inside], "right")
-            opening, closing = np.searchsorted(sentence_ends, [first, last - 1], "right").tolist()
-            framed = np.r_[prefix, ids[first:last], suffix].astype(np.int32)
-            yield Window(passage, number, framed, inside, spans, sentences - opening, closing - opening + 1)
 
 
 def nearby(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

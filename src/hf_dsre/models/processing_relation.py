@@ -1,7 +1,7 @@
 """From bags of text to the tensors that every model reads."""
 
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, Self
 
@@ -13,11 +13,11 @@ from .bags import EncodedBags, blocks
 from .errors import InputError, damage_as_input_error
 from .mentions import Located, Span, locate_bag
 from .modeling_relation import RelationPreTrainedModel
-from .passages import Passage, Window, windows_of
 from .pipeline_relation import RelationExtractionPipeline
 from .sharing import SharedWhole
 from .token_layout import Layout, crop, fit, mark_mentions, merge_mentions
 from .tokenization import MENTION_WORDS, TokenReader
+from .windows import Passage, Window, windows_of
 
 _CHARACTERS_AT_ONCE = 1 << 20
 
@@ -127,19 +127,20 @@ class RelationProcessor(SharedWhole, ProcessorMixin):
             shortened=shortened,
         )
 
-    def encode_passages(self, passages: Iterable[tuple[int, Passage]]) -> list[Window]:
-        """For `reader`, from numbered passages. One longer than `max_length` gives several windows, which overlap."""
+    def windows(self, passages: Iterable[tuple[int, Passage]]) -> Iterator[list[Window]]:
+        """For `reader`: those of each numbered passage. One longer than `max_length` gives several, which overlap."""
         if self.names_only:
             passages = ((number, passage.names_alone()) for number, passage in passages)
-        windows: list[Window] = []
         frame = self.prefix_ids, self.suffix_ids
         for block in blocks(passages, lambda numbered: len(numbered[1].text), _CHARACTERS_AT_ONCE):
-            encodings = self._reader.backend.encode_batch(
-                [passage.text for _, passage in block], add_special_tokens=False
-            )
-            for (number, passage), tokens in zip(block, encodings, strict=True):
-                windows += windows_of(passage, number, tokens, self.max_length, frame)
-        return windows
+            texts = [passage.text.encode(errors="replace").decode() for _, passage in block]  # lone surrogates
+            encodings = self._reader.backend.encode_batch(texts, add_special_tokens=False)
+            for (number, passage), encoding in zip(block, encodings, strict=True):
+                yield list(windows_of(passage, number, encoding, self.max_length, frame))
+
+    def encode_passages(self, passages: Iterable[tuple[int, Passage]]) -> list[Window]:
+        """The windows that mention two entities."""
+        return [window for own in self.windows(passages) for window in own if window.has_pair]
 
     def _lay_out(self, text: str, head: Span, tail: Span) -> Layout:
         if self.names_only:

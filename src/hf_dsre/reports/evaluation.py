@@ -12,9 +12,9 @@ from ..evaluation.results import METRIC_TITLES, Metrics
 from ..files.columns import ColumnNames
 from ..files.opening import PathLike
 from ..files.writing import as_file, refuse_overwrite, refuse_replacing, write_text
-from ..inference.facts import FactEvidence
 from ..inference.loading import Model
 from ..kb.sources import Kb, KbSource
+from ..models.facts import FactEvidence
 from ..models.scoring import Evidence
 from ..runtime.processes import process_state
 from .pages import render

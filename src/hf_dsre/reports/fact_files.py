@@ -14,8 +14,8 @@ from ..files.cells import Literal
 from ..files.opening import PathLike
 from ..files.rdf import statement
 from ..files.writing import claimed, staged_file
-from ..inference.facts import Fact
 from ..kb.vocabularies import LABEL
+from ..models.facts import Fact
 from ..runtime.errors import InputError
 from ..runtime.processes import process_state
 from .pages import render

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from ..inference.facts import FactEvidence
+from ..models.facts import FactEvidence
 from ..models.folding import fold_character
 from ..models.scoring import Evidence
 

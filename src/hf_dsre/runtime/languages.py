@@ -2,9 +2,10 @@
 
 import re
 
+from ..models.sentences import ENGLISH
 from .errors import InputError
 
-ENGLISH = "en"
+__all__ = ["ENGLISH", "checked_language", "primary_language"]
 
 
 def primary_language(code: str) -> str:

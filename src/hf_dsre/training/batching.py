@@ -14,7 +14,7 @@ from ..runtime.errors import InputError
 from ..runtime.processes import even_shares
 from .settings import TrainingSettings
 
-Batch = dict[str, torch.Tensor | Pairs]
+Batch = dict[str, torch.Tensor | Pairs | tuple[torch.Tensor, ...]]
 
 
 @dataclass

@@ -58,6 +58,9 @@ def build(recipe: Recipe, data: BagData, facts: TrainingFacts, kb: KbIndex | Non
     if KbContextSettings in recipe.parts:
         fields |= context_fields(facts, kb, saved[0].config if saved else None)
         fields["reads_passages"] = reads_passages
+        training = recipe.training
+        # A saved tagger that this data cannot teach would not follow the encoder.
+        fields["finds_mentions"] = reads_passages and training.find_mentions and not training.names_only
     if saved:
         return _from_saved(recipe, *saved, data, fields)
     if recipe.training.encoder:

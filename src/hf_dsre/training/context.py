@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +13,15 @@ from ..data.passages import AlignedPassages
 from ..kb.context import bag_entities, typed_by_kb
 from ..kb.embeddings import require_shared_ids
 from ..kb.index import KbIndex
+from ..models.entities import name_words
 from ..models.modeling_context import ContextConfig
+from ..models.windows import Passage
 
 logger = logging.getLogger(__name__)
 
 MAX_TYPES, MIN_TYPE_ENTITIES = 64, 10  # any other type is read as unknown, as too little is known of what it joins
 MAX_KB_RELATIONS = 256
+MAX_SAMPLED_PASSAGES = 5000
 
 
 @dataclass
@@ -25,13 +29,19 @@ class TrainingFacts:
     ids: list[str]  # of all the entities in training
     types: list[str | None]
     facts: list[tuple[int, str, int]]  # with places in `ids`
+    passages: Sequence[Passage] = ()
 
     @classmethod
     def of(cls, data: BagData, passages: AlignedPassages | None, kb: KbIndex | None) -> "TrainingFacts":
         if passages:
             rows = passages.facts[passages.fact_splits == 0].tolist()
             facts = [(head, passages.relations[relation], tail) for head, relation, tail in rows]
-            return cls(passages.ids, typed_by_kb(passages.ids, passages.types, kb, passages.relations), facts)
+            return cls(
+                passages.ids,
+                typed_by_kb(passages.ids, passages.types, kb, passages.relations),
+                facts,
+                passages.passages,
+            )
         table = data.split("train")
         relations = enumerate(table["relations"].to_pylist())
         facts = [(row, relation, len(table) + row) for row, names in relations for relation in names]
@@ -64,4 +74,22 @@ def context_fields(training: TrainingFacts, kb: KbIndex | None, saved: ContextCo
         "entity_types": types or None,
         "joined_types": {relation: sorted(map(list, seen)) for relation, seen in sorted(joined.items())} or None,
         "kb_relations": kb_relations,
+        "personal_types": _personal_types(training, types) if training.passages else None,
     }
+
+
+def _personal_types(training: TrainingFacts, types: list[str]) -> list[int]:
+    """Those of which a name of one word is mostly a part of a longer one, or that have few such names at all."""
+    names: dict[int, set[tuple[str, ...]]] = defaultdict(set)
+    for passage in training.passages[:MAX_SAMPLED_PASSAGES]:
+        for entity, (start, end) in zip(passage.entities.tolist(), passage.spans.tolist(), strict=True):
+            if passage.text[start:end].istitle():
+                names[entity].add(name_words(passage.text[start:end]))
+    numbers: dict[str | None, int] = {kind: number for number, kind in enumerate(types, 1)}
+    shortened, whole, entities = Counter[int](), Counter[int](), Counter[int]()
+    for entity, own in names.items():
+        kind, single = numbers.get(training.types[entity], 0), {words[0] for words in own if len(words) == 1}
+        entities[kind] += 1
+        shortened[kind] += any(len(words) > 1 and not single.isdisjoint(words) for words in own)
+        whole[kind] += all(len(words) == 1 for words in own)
+    return sorted(kind for kind, count in entities.items() if whole[kind] < shortened[kind] + count / 20)

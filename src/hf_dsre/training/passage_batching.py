@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from ..data.passages import AlignedPassages
-from ..inference.passage_scoring import PassageInputs, window_batches
 from ..models.bags import UNTYPED_SHARE
-from ..models.passages import Window
+from ..models.passage_inputs import PassageInputs, window_batches
+from ..models.tagging import listed_share, tag_targets
+from ..models.windows import Window
 from ..runtime.processes import even_shares
 from .batching import Batch, Step, as_floats
 from .settings import TrainingSettings
@@ -32,6 +33,7 @@ class TrainingPassages:
         self.columns = [config.relations.index(name) for name in passages.relations[1:]]
         keys = [passages.keys(inputs.batch(members).pair_entities) for members in window_batches(windows)]
         self.keys, self.sightings = np.unique(np.concatenate(keys), return_counts=True)
+        self.listed = listed_share([(window.passage, window.tokens) for window in windows if window.first == 0])
         self.step_size = settings.passage_batch_size * settings.gradient_accumulation_steps
         self.steps_per_epoch = math.ceil(len(windows) / self.step_size)
 
@@ -86,4 +88,16 @@ class TrainingPassages:
             "taught_relations": self.taught_relations,
             "totals": totals,
         }
-        return {**self.inputs.tensors(batch, device), **as_floats(arrays, device)}
+        tagging = {"tagging": self._tagging(windows, weight, device)} if config.finds_mentions else {}
+        return {**self.inputs.tensors(batch, device), **as_floats(arrays, device), **tagging}
+
+    def _tagging(self, windows: list[Window], weight: int, device: torch.device) -> tuple[torch.Tensor, ...]:
+        """Tokens at which every tag has a chance of 1 and that have no type add nothing to the loss."""
+        shapes, chances, types = [], [], []
+        for window in windows:
+            passage = window.passage
+            own = tag_targets(passage, window.tokens, self.inputs.types[passage.entities], self.listed)
+            shapes.append(window.shapes.astype(np.int64))
+            chances.append(window.framed(own[0] if weight else np.ones_like(own[0]), 1))
+            types.append(window.framed(own[1] if weight else np.full_like(own[1], -1), -1))
+        return tuple(torch.from_numpy(np.concatenate(rows)).to(device) for rows in (shapes, chances, types))

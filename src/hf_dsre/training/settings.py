@@ -101,6 +101,7 @@ class PassageSettings(Settings):
     title: ClassVar[str] = "batches"
 
     passage_batch_size: int = setting(2, "on the output of align: windows in a step, over all processes", least=1)
+    find_mentions: bool = setting(True, "on the output of align: also learn to find mentions and their types")
     assumed_completeness: float = setting(
         0.8, "on the output of align: the share of true facts that the loss takes the KB to have", least=0.01, most=1
     )

@@ -8,9 +8,9 @@ from pathlib import Path
 from ...files.cells import text_of
 from ...files.opening import numbered_lines
 from ...models.folding import fold
+from ...models.sentences import sentence_ends
 from ...runtime.errors import InputError
 from ..annotated import AnnotatedDocument, Mention
-from ..sentences import sentence_ends
 
 _TEXT = re.compile(r"[^\t|]+\|[ta]\|(.*)")
 _NO_ID = ("", "-", "-1", "None")

@@ -2,11 +2,24 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
-import sentencex
+try:
+    from sentencex import get_sentence_boundaries
+except ImportError:  # a checkpoint's own code runs without the package
 
-from ..runtime.languages import ENGLISH
+    def get_sentence_boundaries(language: str, text: str) -> list[dict[str, Any]]:  # type: ignore[misc]
+        ends = [
+            mark.end()
+            for mark in re.finditer(r"(?<!\b[A-Z])(?<!\b[A-Z][a-z])[.!?]\s+(?=\W?[A-Z])|[。！？]|\n\n+", text)
+        ]
+        spans = zip([0, *ends], [*ends, len(text)], strict=True)
+        return [
+            {"start_index": a, "end_index": b, "text": text[a:b], "boundary_symbol": "."} for a, b in spans if a < b
+        ]
 
+
+ENGLISH = "en"
 # The splitter's time grows with the square of its input, so it gets this much at once. No sentence is longer.
 WINDOW_CHARACTERS = 8000
 SHORT_LINE = 0.6  # of the longest near it: wrapping would have put more words on such a line
@@ -35,7 +48,7 @@ def sentence_ends(text: str, language: str = ENGLISH) -> list[int]:
 
 
 def _inner_ends(text: str, language: str) -> Iterator[int]:
-    for sentence in sentencex.get_sentence_boundaries(language, text):
+    for sentence in get_sentence_boundaries(language, text):
         start, end = sentence["start_index"], sentence["end_index"]
         if start and not (language in _ORDINAL_DOTS and _ORDINAL.search(text, max(0, start - 4), start)):
             yield start
