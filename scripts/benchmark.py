@@ -133,7 +133,7 @@ class Benchmark:
         import torch
 
         import hf_dsre
-        from hf_dsre.models.scoring import resolve_precision
+        from hf_dsre.models.devices import resolve_precision
 
         summary, data, command, run = hf_dsre.inspect(self.data), self.data, self.command, self.run
         test, tested = next(data.glob("*test*")), summary["splits"]["test"]["sentences"]

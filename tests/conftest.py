@@ -24,14 +24,13 @@ os.environ |= {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_UPDATE_DOWNLOAD_COUNTS": "0",
     "OMP_NUM_THREADS": "1",
-    "ACCELERATE_USE_CPU": "1",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "PYTHONPATH": os.pathsep.join([str(GUARD), *filter(None, [os.environ.get("PYTHONPATH")])]),
 }
 
 import datasets  # noqa: E402
 from guard import sitecustomize as connection_guard  # noqa: E402
-from support import TINY, task_rows, write_corpus, write_encoder, write_jsonl  # noqa: E402
+from support import NEED_A_KB, TINY, task_rows, write_corpus, write_encoder, write_jsonl, write_language_model  # noqa: E402
 
 import hf_dsre  # noqa: E402
 from hf_dsre_cli.main import main  # noqa: E402
@@ -78,12 +77,17 @@ def encoder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny(task, encoder):
+def language_model(tmp_path_factory):
+    return write_language_model(tmp_path_factory.mktemp("language-model"))
+
+
+@pytest.fixture(scope="session")
+def tiny(task, encoder, language_model):
     """The settings that make a recipe small."""
 
     def settings(recipe):
-        inputs = {"encoder": encoder} if "encoder" in TINY[recipe] else {}
-        return {**TINY[recipe], **inputs, **({"kb": task / "kb.tsv"} if recipe == "vae-kb" else {})}
+        inputs = {"encoder": language_model if recipe == "distre" else encoder} if "encoder" in TINY[recipe] else {}
+        return {**TINY[recipe], **inputs, **({"kb": task / "kb.tsv"} if recipe in NEED_A_KB else {})}
 
     return settings
 
@@ -119,6 +123,25 @@ def on_passages(tiny):
 def passage_reader(corpus_task, on_passages):
     hf_dsre.train("reader", corpus_task / "bags", corpus_task / "model", kb=corpus_task / "kb.tsv", **on_passages)
     return corpus_task / "model"
+
+
+@pytest.fixture
+def parser(monkeypatch):
+    """The name of a spaCy pipeline that counts as installed, and makes each word depend on the one before it."""
+    spacy = pytest.importorskip("spacy")
+
+    def to_the_left(words):
+        for word in words[1:]:
+            word.head, word.dep_ = words[word.i - 1], "dep"
+        return words
+
+    if not spacy.Language.has_factory("to_the_left"):
+        spacy.Language.component("to_the_left", func=to_the_left)
+    pipeline = spacy.blank("en")
+    pipeline.add_pipe("to_the_left", name="parser")
+    monkeypatch.setattr(spacy.util, "get_installed_models", lambda: ["en_left"])
+    monkeypatch.setattr(spacy, "load", lambda name, exclude: pipeline)
+    return "en_left"
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import torch
-from transformers import BertConfig, BertModel, BertTokenizer
+from transformers import BertConfig, BertModel, BertTokenizer, GPT2Config, GPT2Model, GPT2Tokenizer
 
 from hf_dsre.kb.names import NamesSource
 from hf_dsre.kb.sources import KbSource
@@ -36,6 +36,11 @@ TINY = {
     "rhia-eop-bert": {"num_filters": 12, "mlp_size": 16, "dropout": 0.1, **_TRANSFORMER},
     "pcnn-att": {**_PCNN, "learning_rate": 0.5},
     "hnre": {**_PCNN, "learning_rate": 0.5},
+    "tohre": {**_RHIA, "first_stage_epochs": 2},
+    "intra-inter": {**_PCNN, "learning_rate": 0.5, "first_stage_epochs": 8},
+    "joint-nre": _PCNN,
+    "reside": {"word_size": 16, "lstm_size": 16, "batch_size": 16, "epochs": 12, "learning_rate": 0.02},
+    "distre": {**_TRANSFORMER, "learning_rate": 0.01},
     "vae-baseline": _LSTM,
     "vae-normal": _VAE,
     "vae-kb": {**_VAE, "kb_epochs": 5},
@@ -46,6 +51,8 @@ TINY = {
     "best": {**_RHIA, **_TRANSFORMER, "learning_rate": 0.01},
 }
 ONE_OF_EACH_TYPE = ["rhia-eop", "vae-kb", "hnre", "pare", "fast", "best", "reader"]
+ONE_OF_EACH_TYPE += ["tohre", "intra-inter", "joint-nre", "reside", "distre"]
+NEED_A_KB = ("vae-kb", "joint-nre")
 
 
 def task_rows(first, count):
@@ -108,6 +115,17 @@ def write_encoder(folder, seed=0):
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
     torch.manual_seed(seed)
     BertModel(BertConfig(vocab_size=len(vocabulary), **sizes)).save_pretrained(folder)
+    return folder
+
+
+def write_language_model(folder, seed=0):
+    """A two-layer GPT-2 with random weights."""
+    text = [" ".join(["", *NAMES, *template.split()]) for templates in TEMPLATES.values() for template in templates]
+    tokenizer = GPT2Tokenizer().train_new_from_iterator(text, 400)
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(seed)
+    ends = dict.fromkeys(("bos_token_id", "eos_token_id"), tokenizer.eos_token_id)
+    GPT2Model(GPT2Config(vocab_size=len(tokenizer), n_embd=32, n_layer=2, n_head=2, **ends)).save_pretrained(folder)
     return folder
 
 

@@ -23,6 +23,7 @@ from hf_dsre.evaluation.calibration import LogitParts, fit_fusion
 from hf_dsre.inference import novelty
 from hf_dsre.models.bags import Bags
 from hf_dsre.models.windows import Passage, window_bounds
+from hf_dsre.training.batching import Worker
 
 
 def table(path):
@@ -112,7 +113,10 @@ def test_no_held_out_pair_or_passage_is_trained_on(corpus_task, on_passages):
     examples = steps.make_loop("reader", corpus_task / "bags", **on_passages).bags
     trained = {window.number for window in examples.windows}
     assert len(trained) < 112 and all(examples.passages.split_shares[number, 0] > 0 for number in trained)
-    passes = [step.passes[0] for step in islice(examples.steps(0, torch.device("cpu")), examples.steps_per_epoch)]
+    passes = [
+        step.passes[0]
+        for step in islice(examples.steps(0, Worker(torch.device("cpu"), 4096)), examples.steps_per_epoch)
+    ]
     assert sum(int((batch["labels"][:, 1:].sum(1) * batch["importance"]).sum()) for batch in passes) == 230
 
 

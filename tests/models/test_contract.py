@@ -15,6 +15,8 @@ from hf_dsre.training.recipe import BUILT_IN
 
 pytestmark = pytest.mark.parametrize("recipe", BUILT_IN)
 
+CHOOSE_ONE = ("rhia_eop", "intra_inter", "joint_nre", "reside")
+
 
 @cache
 def extractor_of(folder):
@@ -50,7 +52,7 @@ def test_pipeline_gives_ranked_relations_with_evidence(recipe, trained):
 
 def test_labels_do_not_change_predictions(recipe, trained, bags):
     extractor = extractor_of(trained(recipe))
-    batch = extractor.processor(bags)
+    batch = extractor.processor(bags).to(extractor.device)
     labelled = extractor.model(**batch)
     unlabelled = extractor.model(**{name: value for name, value in batch.items() if name != "labels"})
     assert labelled.loss.isfinite() and unlabelled.loss is None
@@ -59,8 +61,8 @@ def test_labels_do_not_change_predictions(recipe, trained, bags):
 
 def test_only_our_own_recipes_are_calibrated(recipe, trained):
     extractor = extractor_of(trained(recipe))
-    logits = extractor.model(**extractor.processor([BAG])).logits[0]
-    plain = logits.softmax(0) if extractor.model.config.model_type == "rhia_eop" else logits.sigmoid()
+    logits = extractor.model(**extractor.processor([BAG]).to(extractor.device)).logits[0]
+    plain = logits.softmax(0) if extractor.model.config.model_type in CHOOSE_ONE else logits.sigmoid()
     scores = scores_of(extractor(BAG, top_k=None))
     is_plain = [scores[name] for name in extractor.model.config.relations] == pytest.approx(plain.tolist(), abs=1e-6)
     # A context part's weights are fitted inside the logits.

@@ -33,12 +33,13 @@ def make_loop(recipe, data, **settings):
     return ready.loop(ready.prepared.model, ready.prepared.kept, ready.folder)
 
 
+def first_step(loop, number=0):
+    return next(loop.bags.steps(number, loop.worker))
+
+
 def gradients(loop):
-    accelerator = loop.accelerator
-    loop.accumulate_gradients(
-        next(loop.bags.steps(0, accelerator.device, accelerator.process_index, accelerator.num_processes))
-    )
-    return {name: weight.grad.to_dense() for name, weight in loop.model.named_parameters()}
+    loop.accumulate_gradients(first_step(loop))
+    return {name: weight.grad.to_dense().to("cpu", copy=True) for name, weight in loop.model.named_parameters()}
 
 
 def results_of(jobs):

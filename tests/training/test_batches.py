@@ -1,6 +1,7 @@
 """However a step is cut up (into passes, fixed shapes, processes or nodes), it is the same step."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -16,15 +17,13 @@ from transformers import pipeline
 import hf_dsre
 from hf_dsre.runtime.processes import even_shares
 
-CPU = torch.device("cpu")
-
 
 @pytest.mark.parametrize("recipe", ["rhia-eop", "vae-baseline", "hnre", "fast"])
 def test_token_limits_and_accumulation_give_the_same_gradients(recipe, task):
     whole = steps.gradients(steps.make_loop(recipe, task, **TINY[recipe]))
     for change in ({"max_batch_tokens": 20}, {"batch_size": 4, "gradient_accumulation_steps": 4}):
         loop = steps.make_loop(recipe, task, **{**TINY[recipe], **change})
-        assert len(next(loop.bags.steps(0, CPU)).passes) >= 4
+        assert len(steps.first_step(loop).passes) >= 4
         torch.testing.assert_close(steps.gradients(loop), whole)
 
 
@@ -57,7 +56,8 @@ def test_fixed_shapes_are_few_although_bag_sizes_differ(tmp_path):
         write_jsonl(tmp_path / "train.jsonl", [*rows, *task_rows(0, 200)]),
         write_jsonl(tmp_path / "dev.jsonl", task_rows(200, 9)),
     )
-    drawn = islice(steps.make_loop("rhia-eop", tmp_path, **TINY["rhia-eop"], compile=True).bags.steps(0, CPU), 300)
+    loop = steps.make_loop("rhia-eop", tmp_path, **TINY["rhia-eop"], compile=True)
+    drawn = islice(loop.bags.steps(0, loop.worker), 300)
     assert 1 < len({tuple(tensor.shape for tensor in batch.values()) for step in drawn for batch in step.passes}) <= 16
 
 
@@ -138,7 +138,10 @@ def test_two_ranks_give_what_one_process_gives(
     with (tmp_path / "log").open("w") as log:
         launchers = [
             subprocess.Popen(
-                [*launch, f"--node-rank={node}", steps.__file__, json.dumps(jobs)], cwd=tmp_path, stderr=log
+                [*launch, f"--node-rank={node}", steps.__file__, json.dumps(jobs)],
+                cwd=tmp_path,
+                stderr=log,
+                env={**os.environ, "ACCELERATE_USE_CPU": "1"},
             )
             for node in range(nodes)
         ]

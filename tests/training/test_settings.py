@@ -8,7 +8,19 @@ import re
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import BAG, NAMES, TINY, flags, kb_of, task_rows, write_corpus, write_encoder, write_jsonl
+from support import (
+    BAG,
+    NAMES,
+    NEED_A_KB,
+    TINY,
+    flags,
+    kb_of,
+    task_rows,
+    write_corpus,
+    write_encoder,
+    write_jsonl,
+    write_language_model,
+)
 from training import steps
 from transformers import AutoConfig, AutoModel, AutoProcessor, pipeline
 
@@ -36,6 +48,7 @@ OTHER_VALUES = {
     "max_vocabulary": 5,
     "min_steps": 20,
     "mixed_layers": 1,
+    "parser": "en_left",
     "passage_length": 32,
     "precision": "bf16",
     "train_length": 16,
@@ -60,6 +73,8 @@ def inputs(tmp_path_factory):
     for width in (8, 16):
         (folder / f"vectors-{width}").write_text(f"founded{' 0.5' * width}\n")
     write_encoder(folder / "encoder", seed=1)
+    write_language_model(folder / "language-model", seed=1)
+    (folder / "aliases.tsv").write_text("/org/company/founders\tfounded\n")
     corpus = write_corpus(folder / "corpus", documents=10)
     hf_dsre.align(corpus / "documents.jsonl", corpus / "kb.tsv", corpus / "bags", corpus / "names.tsv", min_count=1)
     return folder
@@ -67,7 +82,8 @@ def inputs(tmp_path_factory):
 
 def other_value(name, used, inputs):
     definition, value = all_definitions()[name], used[name]
-    files = {"kb": "other-kb.tsv", "hierarchy": "tree.tsv", "encoder": "encoder"}
+    files = {"kb": "other-kb.tsv", "hierarchy": "tree.tsv", "aliases": "aliases.tsv"}
+    files["encoder"] = "language-model" if "language_loss_weight" in used else "encoder"
     files["word_vectors"] = f"vectors-{used.get('word_size')}"
     if name in files:
         return inputs / files[name]
@@ -88,7 +104,7 @@ def observe(inputs, tmp_path, monkeypatch):
     events = []
 
     def save_model(model, processor, folder):
-        weights = b"".join(weight.detach().numpy().tobytes() for weight in model.parameters())
+        weights = b"".join(weight.detach().cpu().numpy().tobytes() for weight in model.parameters())
         events.append((hashlib.sha256(weights).hexdigest(), model.config.calibration, vars(model.config).get("fusion")))
 
     def run(recipe, data, settings):
@@ -107,10 +123,12 @@ def observe(inputs, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("recipe", "form"), [*((recipe, "bags") for recipe in BUILT_IN), ("reader", "passages")])
-def test_every_accepted_setting_changes_the_run(recipe, form, tiny, trained, inputs, observe):
+def test_every_accepted_setting_changes_the_run(recipe, form, tiny, trained, inputs, observe, request):
+    if recipe == "reside":
+        request.getfixturevalue("parser")
     file, data = read_recipe(recipe), read_bags(inputs if form == "bags" else inputs / "corpus" / "bags")
     refused = FOR_PASSAGES_ONLY if form == "bags" else FOR_BAGS_ONLY
-    kb = {"kb": inputs / "kb.tsv"} if recipe == "vae-kb" else {}
+    kb = {"kb": inputs / "kb.tsv"} if recipe in NEED_A_KB else {}
 
     def accepted(settings):
         """Those that keep their use, since one setting may switch another's part off."""
@@ -118,7 +136,8 @@ def test_every_accepted_setting_changes_the_run(recipe, form, tiny, trained, inp
         used = file.resolve(checked(settings)).settings().keys() - refused
         return {name: value for name, value in settings.items() if name in used}
 
-    base = accepted({**tiny(recipe), **SHORT_RUN, **kb})
+    stages = {"first_stage_epochs": 1} if "first_stage_epochs" in tiny(recipe) else {}
+    base = accepted({**tiny(recipe), **SHORT_RUN, **kb, **stages})
     used, unchanged = file.resolve(checked(base)).settings(), observe(recipe, data, base)
     assert observe(recipe, data, base) == unchanged and len(used) > 25
     idle = []
@@ -143,7 +162,7 @@ VARIANTS = [
 @pytest.mark.parametrize(("recipe", "changes"), VARIANTS, ids=str)
 def test_every_parameter_gets_a_gradient_in_every_ablation(recipe, changes, task, tiny):
     training = steps.make_loop(recipe, task, **{**tiny(recipe), **changes})
-    training.train_step(next(training.bags.steps(1, torch.device("cpu"))))  # some weights start at zero
+    training.train_step(steps.first_step(training, 1))  # some weights start at zero
     gradients = steps.gradients(training)
     # A softmax ignores the keys' bias, and so small a vocabulary may leave a cluster of rare words unused.
     idle = [name for name, gradient in gradients.items() if not gradient.any()]

@@ -3,7 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, count, islice
+from itertools import chain, count, islice, repeat
 
 import numpy as np
 import pyarrow as pa
@@ -22,11 +22,20 @@ SCHEMA = pa.schema(
         ("sentences", pa.list_(SENTENCE)),
     ]
 )
-TYPED_SCHEMA = pa.schema([*SCHEMA, ("head_type", pa.string()), ("tail_type", pa.string())])
+TYPES = [pa.field("head_type", pa.string()), pa.field("tail_type", pa.string())]
+PARSES = pa.field("parses", pa.list_(pa.list_(pa.int32())))  # one for each sentence
 
 
 def has_types(table: pa.Table | pa.RecordBatch) -> bool:
     return "head_type" in table.column_names
+
+
+def has_parses(table: pa.Table | pa.RecordBatch) -> bool:
+    return PARSES.name in table.column_names
+
+
+def bag_schema(typed: bool, parsed: bool = False) -> pa.Schema:
+    return pa.schema([*SCHEMA, *(TYPES if typed else ()), *([PARSES] if parsed else ())])
 
 
 def sentence_column(bags: Sequence[Sequence[tuple[str, Span, Span]]]) -> pa.Array:
@@ -45,15 +54,16 @@ def bag_sizes(table: pa.Table) -> np.ndarray:
 
 
 def located_bags(table: pa.Table) -> Iterator[list[Located]]:
-    for batch in table.select(["sentences"]).to_batches(4096):
+    for batch in table.to_batches(4096):
         flat = batch["sentences"].flatten()
         spans = (
             pc.struct_field(flat, role).flatten().to_numpy().reshape(-1, 2).T.tolist() for role in ("head", "tail")
         )
         heads, tails = (zip(*edges, strict=True) for edges in spans)
         texts = iter(pc.struct_field(flat, "text").to_pylist())
+        parses = iter(batch[PARSES.name].flatten().to_pylist()) if has_parses(batch) else repeat(())
         for size in pc.list_value_length(batch["sentences"]).to_pylist():
-            yield list(islice(map(Located, texts, heads, tails, count()), size))
+            yield list(islice(map(Located, texts, heads, tails, count(), parses), size))
 
 
 def pairs(table: pa.Table) -> list[tuple[str, str]]:

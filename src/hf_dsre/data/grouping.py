@@ -9,12 +9,13 @@ import pyarrow as pa
 from ..files.cells import text_of
 from ..files.tables import Source, name_of
 from ..models.mentions import MAX_BAG_SENTENCES, MisplacedSpan, Span, UnusableSentence, locate_pair
+from ..models.parses import Parse, checked_parse
 from ..runtime.errors import InputError
 from ..runtime.memory import without_cycle_collection
 from ..runtime.progress import progress_bar
 from .annotated import AnnotatedDocument, as_passages
 from .bag_data import BagData, RowCounts
-from .bag_table import SCHEMA, TYPED_SCHEMA, sentence_column
+from .bag_table import bag_schema, sentence_column
 from .labels import na_spellings
 from .readers import Item, read_rows
 from .rows import Row
@@ -27,9 +28,8 @@ class _Bag(NamedTuple):
     tail: str
     head_type: str
     tail_type: str
-    # Dicts serve as ordered sets.
-    relations: dict[str, None]
-    sentences: dict[tuple[str, Span, Span], None]
+    relations: dict[str, None]  # an ordered set
+    sentences: dict[tuple[str, Span, Span], Parse]
 
 
 def _is_moved(given: object, found: Span) -> bool:
@@ -71,7 +71,7 @@ class _Split:
                 yield from item.rows()
 
     def _add(self, row: Row) -> None:
-        _, text, head, tail, relations, head_id, tail_id, head_span, tail_span, head_type, tail_type = row
+        _, text, head, tail, relations, head_id, tail_id, head_span, tail_span, head_type, tail_type, parse = row
         if not (text and (head or head_span is not None) and (tail or tail_span is not None)):
             raise UnusableSentence("the text or a name is missing")
         if (head_id or head) == (tail_id or tail) != "":
@@ -91,11 +91,11 @@ class _Split:
             self.label_rows[relation] += 1
         sentence = text, head_span, tail_span
         self.counts.repeated += sentence in bag.sentences
-        bag.sentences[sentence] = None
+        bag.sentences[sentence] = checked_parse(parse, text) or bag.sentences.get(sentence, ())
         if len(bag.sentences) > MAX_BAG_SENTENCES:
             raise InputError(f"{head!r} and {tail!r} have more than the limit of {MAX_BAG_SENTENCES:,} sentences")
 
-    def table(self, not_facts: set[str], typed: bool) -> pa.Table:
+    def table(self, not_facts: set[str], typed: bool, parsed: bool) -> pa.Table:
         bags = self.bags.values()
         columns = [
             [bag.head for bag in bags],
@@ -107,7 +107,9 @@ class _Split:
         ]
         if typed:
             columns += [[bag.head_type or None for bag in bags], [bag.tail_type or None for bag in bags]]
-        return pa.table(columns, schema=TYPED_SCHEMA if typed else SCHEMA)
+        if parsed:
+            columns.append([list(bag.sentences.values()) for bag in bags])
+        return pa.table(columns, schema=bag_schema(typed, parsed))
 
 
 def group_into_bags(
@@ -135,7 +137,8 @@ def group_into_bags(
                 split.counts.unmapped = {label: n for label, n in split.label_rows.items() if label not in known}
             not_facts += [label for label in labels if unmapped_are_na and label not in known]
         typed = any(bag.head_type or bag.tail_type for split in splits.values() for bag in split.bags.values())
-        tables = {name: split.table(set(not_facts), typed) for name, split in splits.items()}
+        parsed = any(any(bag.sentences.values()) for split in splits.values() for bag in split.bags.values())
+        tables = {name: split.table(set(not_facts), typed, parsed) for name, split in splits.items()}
 
     if na_label is None and any(_has_empty_label_list(split) for split in splits.values()):
         na_label = "NA"  # bags written with `"relations": []`

@@ -15,6 +15,12 @@ _NA_SPELLINGS = ("na", "n/a", "no_relation", "no relation", "none")
 _HIERARCHY = Columns(
     {"child": "child | relation node", "parent": "parent"}, ("child", "parent"), None, ("child", "parent")
 )
+_ALIASES = Columns(
+    {"relation": "relation | id", "alias": "alias | phrase name label"},
+    ("relation", "alias"),
+    None,
+    ("relation", "alias"),
+)
 
 
 def na_spellings(labels: Collection[str], chosen: str | None) -> list[str]:
@@ -59,3 +65,8 @@ def read_hierarchy(path: Path) -> dict[str, str]:
         if parent and parents.setdefault(child, parent) != parent:
             raise InputError(f"{path}, line {line}: {child!r} has two parents, {parents[child]!r} and {parent!r}.")
     return parents
+
+
+def read_aliases(path: Path) -> list[tuple[str, str]]:
+    """Relations, each with a phrase that states it."""
+    return [(text_of(row.get("relation")), text_of(row.get("alias"))) for _, row in read_records(path, _ALIASES)]

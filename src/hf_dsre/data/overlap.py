@@ -14,7 +14,7 @@ SKETCH_SIZE = 128
 def _sentence_hashes(table: pa.Table) -> np.ndarray:
     """Of each sentence with its two mentions, whatever the ids, the order and the file's layout."""
     sentences = (sentence for bag in located_bags(table) for sentence in bag)
-    keys = (f"{text[slice(*head)]}\t{text[slice(*tail)]}\t{text.strip()}" for text, head, tail, _ in sentences)
+    keys = (f"{text[slice(*head)]}\t{text[slice(*tail)]}\t{text.strip()}" for text, head, tail, *_ in sentences)
     return np.unique(np.fromiter((zlib.crc32(key.encode(errors="replace")) for key in keys), np.int64))
 
 

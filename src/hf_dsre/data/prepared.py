@@ -16,7 +16,7 @@ from ..files.kinds import Kind, kind_of
 from ..files.writing import staged_folder
 from ..runtime.errors import InputError, check_format_version
 from .bag_data import BagData, RowCounts
-from .bag_table import SCHEMA, SPLITS, TYPED_SCHEMA, has_types
+from .bag_table import SCHEMA, SPLITS, bag_schema, has_parses, has_types
 from .passages import PASSAGES_FILE
 
 BAGS_FORMAT = 2
@@ -60,7 +60,7 @@ def _description(path: Path) -> dict[str, Any] | None:
 
 
 def _in_schema(table: pa.Table) -> pa.Table:
-    return table.cast(TYPED_SCHEMA if has_types(table) else SCHEMA)
+    return table.cast(bag_schema(has_types(table), has_parses(table)))
 
 
 def read_prepared(files: Mapping[str, Sequence[Path]]) -> BagData | None:
@@ -89,7 +89,7 @@ def write_prepared(data: BagData, folder: Path, batches: Mapping[str, Iterable[p
             description["origin"] = data.origin or data.checksum or None
             remaining = iter(split)
             first = next(remaining, pa.RecordBatch.from_pylist([], SCHEMA))
-            schema = (TYPED_SCHEMA if has_types(first) else SCHEMA).with_metadata({_KEY: json.dumps(description)})
+            schema = bag_schema(has_types(first), has_parses(first)).with_metadata({_KEY: json.dumps(description)})
             with pq.ParquetWriter(staging / f"{name}.parquet", schema, compression="zstd") as writer:
                 for batch in chain([first], remaining):
                     writer.write_batch(batch.cast(schema))

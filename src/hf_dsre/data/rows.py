@@ -15,3 +15,4 @@ class Row(NamedTuple):
     tail_span: object = None
     head_type: str = ""
     tail_type: str = ""
+    parse: object = None

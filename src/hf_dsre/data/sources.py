@@ -38,7 +38,7 @@ Data = PathLike | Sequence[PathLike] | Table | Mapping[str, Table] | BagData
 _ALIGNED = "Bags that hf_dsre aligned with a knowledge base. Their symmetric relations and language: "
 
 # Raise this whenever a reader's output changes, so that no cache outlives it.
-READER_VERSION = 3
+READER_VERSION = 4
 _MIN_CACHED_BYTES = 1 << 20
 _NOT_DATA = (".md", ".py", ".sh", ".log", ".npy", ".pkl", ".lock")
 

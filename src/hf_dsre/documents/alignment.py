@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..data.bag_data import BagData, RowCounts
-from ..data.bag_table import HELD_OUT_SHARE, SCHEMA, SPLITS, TYPED_SCHEMA, sentence_column
+from ..data.bag_table import HELD_OUT_SHARE, SPLITS, bag_schema, sentence_column
 from ..data.passages import PASSAGES_FILE, write_passages
 from ..data.prepared import PREPARED_FILES, write_prepared
 from ..files.columns import ColumnNames
@@ -237,4 +237,4 @@ def _batches(store: PairStore, triples: Triples, split: str) -> Iterator[pa.Reco
         ]
         if typed:
             columns += ([store.types[entity] for entity in entities] for entities in (heads, tails))
-        yield pa.record_batch(columns, schema=TYPED_SCHEMA if typed else SCHEMA)
+        yield pa.record_batch(columns, schema=bag_schema(typed))

@@ -57,8 +57,8 @@ class LatentSpace:
         """Sentences for codes drawn from the prior; `prior_mean` may be a pair's head minus tail."""
         generator = None if seed is None else torch.Generator().manual_seed(seed)
         noise = torch.randn(count, self.model.config.latent_size, generator=generator)
-        return self.decode(noise + torch.as_tensor(prior_mean))
+        return self.decode(noise + torch.as_tensor(prior_mean, device=noise.device))
 
     def interpolate(self, first: Tensor, last: Tensor, steps: int = 5) -> list[str]:
         """Sentences for evenly spaced codes from `first` to `last`, both included."""
-        return self.decode(torch.lerp(first, last, torch.linspace(0, 1, steps).to(first)[:, None]))
+        return self.decode(torch.lerp(first, last.to(first), torch.linspace(0, 1, steps).to(first)[:, None]))

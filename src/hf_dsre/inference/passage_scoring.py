@@ -1,6 +1,5 @@
 """Running `reader` on passages in which a list of names has been matched."""
 
-
 import numpy as np
 
 from ..documents.pairs import PairStore

@@ -4,12 +4,17 @@ from transformers import AutoConfig, AutoModel, AutoProcessor
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from ..models.encoders import ENCODERS, SentenceEncoder
+from ..models.modeling_distre import DistreModel
 from ..models.modeling_evidence_pooling import EvidencePoolingModel
+from ..models.modeling_intra_inter import IntraInterModel
+from ..models.modeling_joint_nre import JointNreModel
 from ..models.modeling_pare import PareModel
 from ..models.modeling_reader import ReaderModel
 from ..models.modeling_relation import RelationPreTrainedModel
+from ..models.modeling_reside import ResideModel
 from ..models.modeling_rhia_eop import RhiaEopModel
 from ..models.modeling_selective_attention import SelectiveAttentionModel
+from ..models.modeling_tohre import TohreModel
 from ..models.modeling_vae_kb import VaeKbModel
 from ..models.pipeline_relation import RelationExtractionPipeline
 from ..models.processing_relation import RelationProcessor
@@ -37,6 +42,11 @@ def register_encoder(encoder: type[SentenceEncoder]) -> None:
 register_model(RhiaEopModel)
 register_model(VaeKbModel)
 register_model(SelectiveAttentionModel)
+register_model(TohreModel)
+register_model(IntraInterModel)
+register_model(JointNreModel)
+register_model(ResideModel)
+register_model(DistreModel)
 register_model(PareModel)
 register_model(EvidencePoolingModel)
 register_model(ReaderModel)

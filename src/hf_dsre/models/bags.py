@@ -13,6 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .devices import to_device
+
 Item = TypeVar("Item")
 
 UNTYPED_SHARE = 0.1  # of the training examples, so that a model also works on entities that have no type
@@ -55,7 +57,7 @@ class BagContext:
         arrays = {"entity_types": self.types}
         if self.kb and self.entities is not None:
             arrays |= self.kb.context(self.entities)
-        return {name: torch.from_numpy(np.ascontiguousarray(array)).to(device) for name, array in arrays.items()}
+        return {name: to_device(np.ascontiguousarray(array), device) for name, array in arrays.items()}
 
 
 @dataclass
@@ -67,6 +69,7 @@ class EncodedBags:
     bag_sizes: np.ndarray  # (bags,)
     shortened: int = 0  # sentences that were longer than the model reads
     context: BagContext | None = None
+    governors: np.ndarray | None = None  # (tokens,)
 
     def __len__(self) -> int:
         return len(self.bag_sizes)
@@ -93,9 +96,15 @@ class EncodedBags:
             sentences = shuffled[ranges(starts, sizes)]
         lengths = self.lengths[sentences]
         mention_ids = None if self.mention_ids is None else self.mention_ids[sentences]
-        ids = self.input_ids[ranges(self.token_starts[sentences], lengths)]
+        tokens = ranges(self.token_starts[sentences], lengths)
         return type(self)(
-            ids, lengths, self.spans[sentences], mention_ids, sizes, context=self.context and self.context.select(bags)
+            self.input_ids[tokens],
+            lengths,
+            self.spans[sentences],
+            mention_ids,
+            sizes,
+            context=self.context and self.context.select(bags),
+            governors=None if self.governors is None else self.governors[tokens],
         )
 
     def runs(self, max_tokens: int, max_bags: int | None = None) -> list[np.ndarray]:
@@ -109,12 +118,9 @@ class EncodedBags:
         return groups
 
     def tensors(self, device: torch.device | str = "cpu") -> dict[str, Tensor]:
-        arrays = {name: getattr(self, name) for name in ("input_ids", "lengths", "spans", "mention_ids", "bag_sizes")}
-        own = {
-            name: torch.from_numpy(array).to(device, torch.long, non_blocking=True)
-            for name, array in arrays.items()
-            if array is not None
-        }
+        names = "input_ids", "lengths", "spans", "mention_ids", "bag_sizes", "governors"
+        arrays = {name: getattr(self, name) for name in names}
+        own = {name: to_device(array, device, torch.long) for name, array in arrays.items() if array is not None}
         return own | self.context.tensors(device) if self.context else own
 
 
@@ -152,6 +158,7 @@ class Sentences:
     lengths: Tensor  # (sentences,)
     spans: Tensor  # (sentences, head and tail, start and end), in tokens
     mention_ids: Tensor | None = None  # (sentences, head and tail, words), where a mention is one token
+    governors: Tensor | None = None  # (tokens,): how far on each one's governor in the parse stands; 0 for none
 
     def __post_init__(self) -> None:
         self.starts = segment_starts(self.lengths)
@@ -160,6 +167,11 @@ class Sentences:
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    @property
+    def lasts(self) -> Tensor:
+        """The row of each sentence's last token."""
+        return self.starts + self.lengths - 1
 
     def distances(self) -> Tensor:
         """(tokens, 2): signed distance to the nearest token of the head and of the tail; 0 inside them."""
@@ -186,9 +198,11 @@ class Sentences:
         first = 0
         for count in (self.starts // max_tokens).unique_consecutive(return_counts=True)[1].tolist():
             rows = slice(first, first + count)
-            ids = self.input_ids.narrow(0, int(self.starts[first]), int(self.lengths[rows].sum()))
+            start = int(self.starts[first])
+            tokens = slice(start, start + int(self.lengths[rows].sum()))
             mentions = None if self.mention_ids is None else self.mention_ids[rows]
-            yield replace(self, input_ids=ids, lengths=self.lengths[rows], spans=self.spans[rows], mention_ids=mentions)
+            governors = None if self.governors is None else self.governors[tokens]
+            yield type(self)(self.input_ids[tokens], self.lengths[rows], self.spans[rows], mentions, governors)
             first += count
 
 
@@ -207,6 +221,9 @@ class Bags:
     kb_links: Tensor | None = None  # (bags, head and tail, labels): how many links of each kind the entity has
     kb_paths: Tensor | None = None  # (paths, 4): the bag, the labels of both steps, and how many such paths it has
     prior_means: Tensor | None = None  # (bags, latent)
+    triple_entities: Tensor | None = None  # (triples, true and corrupted, head and tail, words), from a KB
+    triple_relations: Tensor | None = None  # (triples,)
+    first_stage: bool = False  # of a model that trains in two
     totals: Tensor | None = None  # the bags and sentences that losses are averaged over, in one part of a step
     step: Tensor | None = None  # of training, for annealed loss weights
 
@@ -236,6 +253,12 @@ class Bags:
 
     def mean_over_sentences(self, losses: Tensor) -> Tensor:
         return (losses * self.sentence_weights).sum()
+
+    def cross_entropy(self, logits: Tensor) -> Tensor | None:
+        """The loss of a model that chooses one relation, averaged over bags. None without labels."""
+        if self.labels is None:
+            return None
+        return self.mean_over_bags(cross_entropy(logits, label_shares(self.labels), labelled=self.taught_relations))
 
     def binary_cross_entropy(self, logits: Tensor) -> Tensor | None:
         """The loss of a multi-label model: summed over relations, and averaged over bags. None without labels."""

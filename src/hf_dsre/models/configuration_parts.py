@@ -56,6 +56,12 @@ class PositionSettings(PartSettings):
 
 
 class EntityGateSettings(PartSettings):
+    entity_gate: str = setting(
+        "pair",
+        "gate between both entities and both positions, or between the head's and the tail's",
+        choices=("pair", "roles"),
+        fixed=True,
+    )
     gate_smoothness: float = setting(0.05, "the lambda of the entities' gate", least=1e-6, fixed=True)
 
 
@@ -90,13 +96,15 @@ class PcnnSettings(EncoderSettings):
     name: ClassVar[str] = "pcnn"
 
     num_filters: int = setting(230, "PCNN filters", least=1, fixed=True)
+    piecewise: bool = setting(True, "pool before, between and after the mentions; false is a plain CNN", fixed=True)
+    filter_activation: str = setting("tanh", "what follows the pooling", choices=("tanh", "relu"), fixed=True)
 
     def parts(self, on_transformer: bool) -> Parts:
         return [TransformerSettings if on_transformer else PcnnWordSettings, InputDropoutSettings]
 
 
 class LstmSettings(PartSettings):
-    lstm_size: int = setting(256, "width of the LSTMs", least=1, fixed=True)
+    lstm_size: int = setting(256, "width of the recurrent layers", least=1, fixed=True)
 
     def parts(self, on_transformer: bool) -> Parts:
         return [WordSettings, InputDropoutSettings]
@@ -111,6 +119,13 @@ class BiLstmSettings(EncoderSettings):
 
 class TransformerEncoderSettings(EncoderSettings):
     name: ClassVar[str] = "transformer"
+
+    def parts(self, on_transformer: bool) -> Parts:
+        return [TransformerSettings]
+
+
+class LanguageModelSettings(PartSettings):
+    """The transformer reads from left to right, so the names come first, and the last token has seen all."""
 
     def parts(self, on_transformer: bool) -> Parts:
         return [TransformerSettings]
@@ -167,16 +182,77 @@ class HierarchySettings(PartSettings):
     num_levels: int = setting(1, "levels of the relation hierarchy", least=1)
 
 
-class SelectiveAttentionSettings(ModelSettings):
-    model_type: ClassVar[str] = "selective_attention"
-    defaults: ClassVar[dict[str, Value]] = {"entity_aware": False}
-
-    def parts(self, on_transformer: bool) -> Parts:
-        return [AnyEncoderSettings, HierarchySettings]
+class LevelSmoothingSettings(PartSettings):
+    hierarchy_smoothing: float = setting(0.1, "label smoothing of the level losses", most=1)
 
 
 class LevelLossSettings(PartSettings):
-    hierarchy_smoothing: float = setting(0.1, "label smoothing of the level losses", most=1)
+    hierarchy_loss_weight: float = setting(1.0, "mu, the weight of the level losses")
+
+    def parts(self, on_transformer: bool) -> Parts:
+        return [LevelSmoothingSettings] if self.hierarchy_loss_weight else []
+
+
+class StageSettings(PartSettings):
+    first_stage_epochs: int = setting(0, "epochs of the simpler method that training starts with")
+
+
+class SelectiveAttentionSettings(ModelSettings):
+    model_type: ClassVar[str] = "selective_attention"
+    defaults: ClassVar[dict[str, Value]] = {"entity_aware": False, "hierarchy_loss_weight": 0.0}
+
+    def parts(self, on_transformer: bool) -> Parts:
+        return [AnyEncoderSettings, HierarchySettings, LevelLossSettings, StageSettings]
+
+
+class DistreSettings(ModelSettings):
+    model_type: ClassVar[str] = "distre"
+    defaults: ClassVar[dict[str, Value]] = {"dropout": 0.2, "max_length": 256, "hierarchy_loss_weight": 0.0}
+
+    language_loss_weight: float = setting(0.5, "the weight of the language model's own loss")
+
+    def parts(self, on_transformer: bool) -> Parts:
+        return [LanguageModelSettings, HierarchySettings, LevelLossSettings]
+
+
+class TohreSettings(ModelSettings):
+    model_type: ClassVar[str] = "tohre"
+    defaults: ClassVar[dict[str, Value]] = {
+        "entity_gate": "roles",
+        "gate_smoothness": 1.0,
+        "num_filters": 300,
+        "num_levels": 3,
+        "mlp_size": 400,
+        "first_stage_epochs": 5,
+    }
+
+    def parts(self, on_transformer: bool) -> Parts:
+        return [AnyEncoderSettings, HierarchySettings, HiddenLayerSettings, StageSettings]
+
+
+class IntraInterSettings(ModelSettings):
+    model_type: ClassVar[str] = "intra_inter"
+    defaults: ClassVar[dict[str, Value]] = {"entity_aware": False, "first_stage_epochs": 10}
+
+    group_size: int = setting(5, "bags of one label in a group of the second stage", least=1)
+    second_stage_rate: float = setting(0.01, "the second stage's share of the learning rate")
+
+    def parts(self, on_transformer: bool) -> Parts:
+        return [AnyEncoderSettings, StageSettings]
+
+
+class KbTripleSettings(PartSettings):
+    """The loss reads triples of a knowledge base."""
+
+    kb_loss_weight: float = setting(1.0, "the weight of TransE's loss")
+
+
+class JointNreSettings(ModelSettings):
+    model_type: ClassVar[str] = "joint_nre"
+    defaults: ClassVar[dict[str, Value]] = {"entity_aware": False, "piecewise": False, "filter_activation": "relu"}
+
+    def parts(self, on_transformer: bool) -> Parts:
+        return [] if on_transformer else [PcnnSettings, KbTripleSettings]
 
 
 class OrderLossSettings(PartSettings):
@@ -193,16 +269,21 @@ class RhiaEopSettings(ModelSettings):
     relation_attention: bool = setting(True, "attend over a level's nodes, or average them")
     attention_pooling: bool = setting(True, "attend over a bag's sentences, or average them")
     gating: bool = setting(True, "gate sentence and context, or concatenate them")
-    hierarchy_loss_weight: float = setting(1.0, "mu, the weight of the level losses")
     order_loss_weight: float = setting(1.0, "xi, the weight of the order loss")
 
     def parts(self, on_transformer: bool) -> Parts:
-        parts: Parts = [AnyEncoderSettings, HierarchySettings, HiddenLayerSettings]
-        if self.hierarchy_loss_weight:
-            parts.append(LevelLossSettings)
+        parts: Parts = [AnyEncoderSettings, HierarchySettings, HiddenLayerSettings, LevelLossSettings]
         if self.order_loss_weight:
             parts.append(OrderLossSettings)
         return parts
+
+
+class ResideSettings(ModelSettings):
+    model_type: ClassVar[str] = "reside"
+    defaults: ClassVar[dict[str, Value]] = {"lstm_size": 192, "position_size": 16, "input_dropout": 0.2, "dropout": 0.2}
+
+    def parts(self, on_transformer: bool) -> Parts:
+        return [LstmSettings, PositionSettings]
 
 
 class LatentSettings(PartSettings):

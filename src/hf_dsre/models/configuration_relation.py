@@ -49,6 +49,8 @@ class RelationConfig(PreTrainedConfig):
     calibration: list[float] | None = None  # slope and intercept on the log-odds
     held_out_fold: int | None = None  # the fold of NA pairs that this model did not train on
 
+    reads_parses: bool = False
+
     vocab_size: int = 4
     pad_token_id: int = 0
     unk_token_id: int = 2
@@ -81,6 +83,8 @@ class RelationConfig(PreTrainedConfig):
     def _from_version_1(self, given: dict[str, Any]) -> dict[str, Any]:
         """Version 1 gave every model every field, and a companion did not read the stored `gate_smoothness`."""
         kept = {name: value for name, value in given.items() if name not in ("parents", "level_nodes")}
+        if self.model_type == "selective_attention":
+            kept.pop("hierarchy_loss_weight", None)
         if self.transformer_config:
             kept["gate_smoothness"] = 1.0
         else:

@@ -25,15 +25,15 @@ class WordTable(nn.Embedding):
         super().__init__(config.vocab_size, config.word_size, padding_idx=config.pad_token_id)
         self.pad_id = config.pad_token_id
 
-    def with_entities(self, sentences: Sentences) -> tuple[Tensor, Tensor]:
-        """Word vectors where each mention is one token, and the entities' vectors (sentences, 2, size).
-
-        An entity is the mean of its `mention_ids`: its own entry if it has one, and otherwise its words.
-        """
-        ids = sentences.mention_ids
-        if ids is None:
+    def entities(self, mention_ids: Tensor | None) -> Tensor:
+        """An entity is the mean of its `mention_ids`: its own entry if it has one, and otherwise its words."""
+        if mention_ids is None:
             raise InputError("This model needs `mention_ids`: use the processor that was saved with it.")
-        entities = self(ids).sum(2) / (ids != self.pad_id).sum(2, keepdim=True).clamp(min=1)
+        return self(mention_ids).sum(-2) / (mention_ids != self.pad_id).sum(-1, keepdim=True).clamp(min=1)
+
+    def with_entities(self, sentences: Sentences) -> tuple[Tensor, Tensor]:
+        """Word vectors where each mention is one token, and the entities' vectors (sentences, 2, size)."""
+        entities = self.entities(sentences.mention_ids)
         rows = sentences.starts[:, None] + sentences.spans[..., 0]
         # Overlapping mentions share one token, which is the mean of the two.
         shares = torch.where(rows[:, 0] == rows[:, 1], 0.5, 1.0).to(entities.dtype)[:, None, None]
@@ -82,6 +82,29 @@ class EntityAwareEmbedding(PositionEmbedding):
         gate = pair_share.add_(linear(words, word_weight)).sigmoid_()
         entity_aware = torch.cat([words, pair.index_select(0, sentences.index)], 1)
         return blend(gate, entity_aware, tanh(self.projection(self.with_positions(words, sentences))))
+
+
+class RoleGatedEmbedding(PositionEmbedding):
+    """ToHRE's: a gate between [word; head's position; head] and the same for the tail."""
+
+    def __init__(self, config: RelationConfig) -> None:
+        super().__init__(config)
+        self.smoothness = config.gate_smoothness
+        self.size = 2 * config.word_size + config.position_size
+        self.gate = Linear(self.size, self.size)
+
+    def forward(self, sentences: Sentences) -> Tensor:
+        words, entities = self.words.with_entities(sentences)
+        positions = self.with_positions(words, sentences)[:, words.shape[1] :].chunk(2, 1)
+        roles = zip(positions, entities.index_select(0, sentences.index).unbind(1), strict=True)
+        as_head, as_tail = (torch.cat([words, position, entity], 1) for position, entity in roles)
+        return blend(self.gate(as_head / self.smoothness).sigmoid(), as_head, as_tail)
+
+
+def word_embedding(config: RelationConfig) -> PositionEmbedding:
+    if not config.entity_aware:
+        return PositionEmbedding(config)
+    return EntityAwareEmbedding(config) if config.entity_gate == "pair" else RoleGatedEmbedding(config)
 
 
 class TransformerEmbedding(nn.Module):

@@ -5,11 +5,17 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from .bags import Sentences, segment_sum
-from .configuration_parts import BiLstmSettings, EncoderSettings, PcnnSettings, TransformerEncoderSettings
+from .bags import Sentences, segment_softmax, segment_sum
+from .configuration_parts import (
+    BiLstmSettings,
+    EncoderSettings,
+    LanguageModelSettings,
+    PcnnSettings,
+    TransformerEncoderSettings,
+)
 from .configuration_relation import RelationConfig
-from .embeddings import EntityAwareEmbedding, PositionEmbedding, TransformerEmbedding, WordTable
-from .kernels import Dropout, bilstm_summary, computed_dtype, convolved_max, spare_rows
+from .embeddings import PositionEmbedding, TransformerEmbedding, WordTable, word_embedding
+from .kernels import Dropout, Linear, bilstm_summary, computed_dtype, convolved_max, gru_states, spare_rows
 
 
 class SentenceEncoder(nn.Module):
@@ -18,6 +24,7 @@ class SentenceEncoder(nn.Module):
     _auto_class = "SentenceEncoder"  # under this key a checkpoint names the file of a user's own encoder
     settings_class: ClassVar[type[EncoderSettings]]
     tokens_at_once = 16384  # outside training, a larger batch is read in parts
+    has_fixed_steps = False  # as for a model
     size: int
 
     def __init__(self, config: RelationConfig) -> None:
@@ -36,26 +43,24 @@ class PcnnEncoder(SentenceEncoder):
 
     def __init__(self, config: RelationConfig) -> None:
         super().__init__(config)
-        self.embedding: PositionEmbedding | TransformerEmbedding
-        if config.transformer_config:
-            self.embedding = TransformerEmbedding(config)
-        else:
-            self.embedding = EntityAwareEmbedding(config) if config.entity_aware else PositionEmbedding(config)
+        self.embedding = TransformerEmbedding(config) if config.transformer_config else word_embedding(config)
         self.convolution = nn.Conv1d(self.embedding.size, config.num_filters, 3)
         self.dropout = Dropout(config.input_dropout)
         self.pad_id, self.max_length = config.pad_token_id, config.max_length
-        self.size = 3 * config.num_filters
+        self.piece_count, self.squashes = 3 if config.piecewise else 1, config.filter_activation == "tanh"
+        self.size, self.has_fixed_steps = self.piece_count * config.num_filters, not config.transformer_config
 
     def forward(self, sentences: Sentences) -> Tensor:
         spare = spare_rows(len(sentences.input_ids) + 2 * len(sentences), self.convolution.weight)
         framed, rows = sentences.framed(self.pad_id, spare)
         tokens = self.dropout(self._embed(sentences, framed, rows))
-        count = 3 * len(sentences)
-        piece = 3 * sentences.index + (sentences.distances() > 0).sum(1)
+        count = self.piece_count * len(sentences)
+        piece = self.piece_count * sentences.index + (sentences.distances() > 0).sum(1) % self.piece_count
         pieces = torch.full_like(framed.index, count).index_copy(0, rows, piece)[1:-1]
         weight, bias = self.convolution.parameters()
         pooled = convolved_max(tokens, weight, bias, pieces, count).to(tokens.dtype)
-        return pooled.view(len(sentences), 3, -1).mT.flatten(1).tanh()
+        features = pooled.view(len(sentences), self.piece_count, -1).mT.flatten(1)  # none is below 0
+        return features.tanh() if self.squashes else features
 
     def _embed(self, sentences: Sentences, framed: Sentences, rows: Tensor) -> Tensor:
         if isinstance(self.embedding, TransformerEmbedding):
@@ -93,6 +98,47 @@ class BiLstmEncoder(SentenceEncoder):
         return bilstm_summary(self.lstm, tokens, sentences.lengths, mention_shares)
 
 
+class GatedGraphConvolution(nn.Module):
+    """A word hears itself, its governor and its dependents, each through a gate (Marcheggiani and Titov 2017)."""
+
+    def __init__(self, input_size: int, size: int) -> None:
+        super().__init__()
+        self.messages = Linear(input_size, 3 * (size + 1))
+
+    def forward(self, states: Tensor, distances: Tensor) -> Tensor:
+        messages = self.messages(states).unflatten(1, (3, -1))
+        to_itself, to_dependents, to_governor = (messages[..., 1:] * messages[..., :1].sigmoid()).unbind(1)
+        governors, has_governor = torch.arange(len(states), device=states.device) + distances, (distances != 0)[:, None]
+        from_dependents = segment_sum(to_governor * has_governor, governors, len(states))
+        return (to_itself + to_dependents[governors] * has_governor + from_dependents).relu().to(states.dtype)
+
+
+class BiGruEncoder(SentenceEncoder):
+    """A BiGRU, beside a convolution over the parse if there is one, pooled by attention (Vashishth et al. 2018)."""
+
+    tokens_at_once = BiLstmEncoder.tokens_at_once
+    syntax_size = 16
+
+    def __init__(self, config: RelationConfig) -> None:
+        super().__init__(config)
+        self.embedding = PositionEmbedding(config)
+        self.dropout = Dropout(config.input_dropout)
+        self.onwards, self.backwards = (nn.GRU(self.embedding.size, config.lstm_size) for _ in range(2))
+        self.syntax = GatedGraphConvolution(2 * config.lstm_size, self.syntax_size) if config.reads_parses else None
+        self.size = 2 * config.lstm_size + (self.syntax_size if self.syntax else 0)
+        self.query = Linear(self.size, 1, bias=False)
+
+    def forward(self, sentences: Sentences) -> Tensor:
+        tokens = self.dropout(self.embedding.with_positions(self.embedding.words(sentences.input_ids), sentences))
+        mirrored = sentences.lasts[sentences.index] - sentences.positions
+        backwards = gru_states(self.backwards, tokens[mirrored], sentences.lengths)[mirrored]
+        states = torch.cat([gru_states(self.onwards, tokens, sentences.lengths), backwards], 1)
+        if self.syntax:
+            states = torch.cat([states, self.syntax(states, sentences.governors)], 1)
+        weights = segment_softmax(self.query(states.tanh()), sentences.index, len(sentences))
+        return segment_sum(weights * states, sentences.index, len(sentences)).to(states.dtype)
+
+
 class TransformerEncoder(SentenceEncoder):
     """[first token; mean of all tokens; head; tail]: a transformer in the BiLSTM's place."""
 
@@ -111,6 +157,18 @@ class TransformerEncoder(SentenceEncoder):
         return torch.cat([states[sentences.starts], means.flatten(1).to(states.dtype)], 1)
 
 
+class LastStateEncoder(SentenceEncoder):
+    """For a language model, in which only the last token has seen the whole sentence."""
+
+    def __init__(self, config: RelationConfig) -> None:
+        super().__init__(config)
+        self.embedding = TransformerEmbedding(config)
+        self.size = self.embedding.size
+
+    def forward(self, sentences: Sentences) -> Tensor:
+        return self.embedding(sentences)[sentences.lasts]
+
+
 ENCODERS: dict[str, type[SentenceEncoder]] = {
     encoder.settings_class.name: encoder for encoder in (PcnnEncoder, BiLstmEncoder, TransformerEncoder)
 }
@@ -118,4 +176,6 @@ ENCODERS: dict[str, type[SentenceEncoder]] = {
 
 def build_encoder(config: RelationConfig) -> SentenceEncoder:
     """The encoder that `config.sentence_encoder` names."""
+    if LanguageModelSettings in config.groups():
+        return LastStateEncoder(config)
     return ENCODERS[config.sentence_encoder](config)

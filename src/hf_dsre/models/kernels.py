@@ -3,6 +3,7 @@
 No model depends on how these work. The tests hold each against the plain way of computing it.
 """
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -13,8 +14,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
 
 from .bags import segment_max, segment_starts, segment_sum
+from .devices import pass_size
 
 Pair = tuple[Tensor, Tensor]
 Gradients = tuple[Tensor | None, ...]
@@ -25,7 +28,8 @@ MAX_GROUP_TOKENS = 4096
 # An LSTM step reads all its weights, so a few wide groups beat many tight ones.
 LSTM_PADDING, MIN_LSTM_GROUP = 0.1, 48
 TRANSFORMER_PADDING = 0.08
-LOGITS_AT_ONCE = 1 << 21
+MIN_GPU_GROUP = 1024  # starting a group costs a GPU more than its padding does
+LOGITS_AT_ONCE, GPU_LOGITS_AT_ONCE = 1 << 21, 1 << 24
 ONEDNN_HAS_AVX512 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
@@ -99,6 +103,13 @@ class Linear(nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
+class TransposedLinear(Conv1D):
+    """GPT-2's linear layer."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight.T, self.bias)
+
+
 class Dropout(nn.Dropout):
     """Takes four decisions from each random number, where torch on a CPU draws one number for each."""
 
@@ -112,7 +123,7 @@ class Dropout(nn.Dropout):
 
 def use_our_layers(model: nn.Module) -> None:
     for module in model.modules():
-        if ours := {nn.Linear: Linear, nn.Dropout: Dropout}.get(type(module)):
+        if ours := {nn.Linear: Linear, Conv1D: TransposedLinear, nn.Dropout: Dropout}.get(type(module)):
             module.__class__ = ours
 
 
@@ -190,12 +201,13 @@ def padded_groups(lengths: Tensor, max_waste: float, min_size: int = 1) -> Itera
 
     At most `max_waste` of a group's slots are padding, unless that would leave it under `min_size` sequences.
     """
-    starts = segment_starts(lengths)
+    starts, max_tokens = segment_starts(lengths), pass_size(MAX_GROUP_TOKENS, lengths.device)
+    min_size = min_size if lengths.is_cpu else MIN_GPU_GROUP
     sorted_lengths, order = lengths.cpu().sort(descending=True, stable=True)
     first = 0
     while first < len(order):
         longest = int(sorted_lengths[first])
-        candidates = sorted_lengths[first : first + max(1, MAX_GROUP_TOKENS // longest)]
+        candidates = sorted_lengths[first : first + max(1, max_tokens // longest)]
         filled = candidates.cumsum(0) / (longest * torch.arange(1, len(candidates) + 1))
         size = min(len(candidates), max(min_size, int((filled >= 1 - max_waste).sum())))
         sequences = order[first : first + size].to(lengths.device)
@@ -225,16 +237,42 @@ def transformer_states(transformer: PreTrainedModel, tokens: Tensor, lengths: Te
     return in_order(states, rows)
 
 
+def _lstm_dtype(weight: Tensor) -> torch.dtype:
+    return computed_dtype(weight) if weight.is_cpu else torch.float
+
+
+def _run_lstm(inputs: Tensor, hidden: Tensor, weights: list[Tensor]) -> tuple[Tensor, ...]:
+    """The outputs, and the last hidden and cell states. `hidden` has a row for each direction."""
+    states = hidden, torch.zeros_like(hidden)
+    # Autocast would run cuDNN in fp16 even when asked for bf16. It warns that it copies the weights, which is cheap.
+    with torch.autocast(inputs.device.type, enabled=False), warnings.catch_warnings(action="ignore"):
+        return torch.lstm(inputs, states, weights, True, 1, 0.0, torch.is_grad_enabled(), len(hidden) == 2, False)
+
+
 def lstm_states(lstm: nn.LSTM, tokens: Tensor, lengths: Tensor, first_hidden: Tensor) -> Pair:
     """A forward LSTM's output for every token, in an order of its own, and the row in `tokens` of each."""
+    dtype = _lstm_dtype(next(lstm.parameters()))
+    weights, tokens = [weight.to(dtype) for weight in lstm.parameters()], tokens.to(dtype)
     states, rows = [], []
     for group in padded_groups(lengths, LSTM_PADDING, MIN_LSTM_GROUP):
-        hidden = first_hidden[None, group.sequences]
-        outputs, _ = lstm(F.embedding(group.rows.T, tokens), (hidden, torch.zeros_like(hidden)))
+        hidden = first_hidden[None, group.sequences].to(dtype)
+        outputs, *_ = _run_lstm(F.embedding(group.rows.T, tokens), hidden, weights)
         real = group.real.T.flatten().nonzero()[:, 0]
         states.append(outputs.flatten(0, 1).index_select(0, real))
         rows.append(group.rows.T.flatten()[real])
     return torch.cat(states), torch.cat(rows)
+
+
+def gru_states(gru: nn.GRU, tokens: Tensor, lengths: Tensor) -> Tensor:
+    """(tokens, size): a forward GRU's output."""
+    states, rows = [], []
+    for group in padded_groups(lengths, LSTM_PADDING, MIN_LSTM_GROUP):
+        with torch.autocast(tokens.device.type, enabled=False):  # as for an LSTM, and oneDNN has no GRU for bf16
+            outputs, _ = gru(F.embedding(group.rows.T, tokens))
+        real = group.real.T.flatten().nonzero()[:, 0]
+        states.append(outputs.flatten(0, 1).index_select(0, real))
+        rows.append(group.rows.T.flatten()[real])
+    return in_order(states, rows)
 
 
 def bilstm_summary(lstm: nn.LSTM, tokens: Tensor, lengths: Tensor, shares: Tensor) -> Tensor:
@@ -248,10 +286,7 @@ def bilstm_summary(lstm: nn.LSTM, tokens: Tensor, lengths: Tensor, shares: Tenso
     summaries, places = [], []
     for group in padded_groups(lengths, LSTM_PADDING, MIN_LSTM_GROUP):
         inputs = torch.cat([F.embedding(group.rows.T, tokens), ~group.real.T[..., None]], 2)  # (time, group, in)
-        zeros = inputs.new_zeros(2, len(group.sequences), width)
-        outputs, hidden, cell = torch.lstm(
-            inputs, (zeros, zeros), weights, True, 1, 0.0, torch.is_grad_enabled(), True, False
-        )
+        outputs, hidden, cell = _run_lstm(inputs, inputs.new_zeros(2, len(group.sequences), width), weights)
         # The last word's output, and the two sums.
         is_last = group.real & ~F.pad(group.real[:, 1:], (0, 1))
         picks = torch.cat([is_last[..., None], shares[group.rows] * group.real[..., None]], 2)
@@ -260,7 +295,7 @@ def bilstm_summary(lstm: nn.LSTM, tokens: Tensor, lengths: Tensor, shares: Tenso
         picked = segment_sum(parts, 3 * member + role, 3 * len(picks)).view(-1, 3, 2, width).to(outputs.dtype)
         summaries.append(torch.cat([picked[:, 0, 0] + hidden[1], cell.sum(0), picked[:, 1:].sum(2).flatten(1)], 1))
         places.append(group.sequences)
-    return in_order(summaries, places)
+    return in_order(summaries, places).to(computed_dtype(lstm.get_parameter("weight_hh_l0")))
 
 
 def _weights_that_skip_padding(lstm: nn.LSTM) -> list[Tensor]:
@@ -274,7 +309,7 @@ def _weights_that_skip_padding(lstm: nn.LSTM) -> list[Tensor]:
     unused = column.new_zeros(len(column), (lstm.input_size + 1) % 2)
     for input_weight in (0, 4):
         weights[input_weight] = torch.cat([weights[input_weight], unused, column], 1)
-    return [weight.to(computed_dtype(weight)) for weight in weights]
+    return [weight.to(_lstm_dtype(weight)) for weight in weights]
 
 
 # The adaptive softmax's loss (Grave et al. 2017), without ever holding all its logits
@@ -312,9 +347,10 @@ class _LinearCrossEntropy(torch.autograd.Function):
         return *(gradient * saved for saved in ctx.saved_tensors), None, None, None
 
 
-def _cluster_loss(states: Tensor, weight: Tensor, targets: Tensor, row_weights: Tensor) -> Tensor:
-    size = max(1, LOGITS_AT_ONCE // len(weight))
-    size = min(size + spare_rows(size, weight), 1 << len(states).bit_length())
+def linear_cross_entropy(states: Tensor, weight: Tensor, targets: Tensor, row_weights: Tensor) -> Tensor:
+    logits = LOGITS_AT_ONCE if weight.is_cpu else pass_size(GPU_LOGITS_AT_ONCE, weight.device)
+    rows = max(logits // len(weight), weight.shape[1] // 2)  # with fewer, summing the weights' gradient is the work
+    size = min(rows + spare_rows(rows, weight), 1 << len(states).bit_length())
     # Rows that weigh nothing fill the last block, so that all blocks have one shape.
     states, targets, row_weights = (with_rows(rows, -len(rows) % size) for rows in (states, targets, row_weights))
     return _LinearCrossEntropy.apply(states.to(computed_dtype(weight)), weight, targets, row_weights, size)
@@ -326,10 +362,10 @@ def adaptive_word_loss(
     """The weighted sum of the words' negative log-likelihoods."""
     clusters = torch.bucketize(words, words.new_tensor(softmax.cutoffs), right=True)  # 0 is the head
     head_targets = torch.where(clusters == 0, words, softmax.shortlist_size + clusters - 1)
-    loss = _cluster_loss(states, softmax.head.weight, head_targets, weights)
+    loss = linear_cross_entropy(states, softmax.head.weight, head_targets, weights)
     for number, tail in enumerate(softmax.tail):
         projection, output = tail.parameters()
         rows = (clusters == number + 1).nonzero()[:, 0]
         reduced = linear(states.index_select(0, rows), projection)
-        loss = loss + _cluster_loss(reduced, output, words[rows] - softmax.cutoffs[number], weights[rows])
+        loss = loss + linear_cross_entropy(reduced, output, words[rows] - softmax.cutoffs[number], weights[rows])
     return loss

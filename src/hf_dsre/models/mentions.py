@@ -2,12 +2,15 @@
 
 import reprlib
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import NamedTuple
 
+import numpy as np
+
 from .errors import InputError
 from .folding import fold, fold_character, is_word_edge
+from .parses import Parse, checked_parse
 
 Span = tuple[int, int]
 
@@ -22,6 +25,7 @@ class Located(NamedTuple):
     head: Span
     tail: Span
     number: int = 0  # its place among the sentences that the caller gave
+    parse: Parse = ()
 
 
 class UnusableSentence(InputError):
@@ -149,11 +153,16 @@ def locate_bag(bag: object) -> list[Located]:
     if not 0 < len(sentences) <= MAX_BAG_SENTENCES:
         raise InputError(f"{pair} has {len(sentences):,} sentences; it needs from 1 to {MAX_BAG_SENTENCES:,}.")
 
+    parses = [None] * len(sentences) if bag.get("parses") is None else bag["parses"]
+    if not (isinstance(parses, Sequence | np.ndarray) and len(parses) == len(sentences)):
+        raise InputError(f"{pair}: 'parses' must be a list with one for each sentence.")
+
     located, reasons = [], set()
     for number, sentence in enumerate(sentences):
         try:
             text, *spans = _text_and_spans(sentence)
-            located.append(Located(text, *locate_pair(text, head, tail, *spans), number))
+            parse = checked_parse(parses[number], text)
+            located.append(Located(text, *locate_pair(text, head, tail, *spans), number, parse))
         except MisplacedSpan as error:
             raise InputError(f"{pair}, sentence {number}: {error}: {error.detail}.") from None
         except UnusableSentence as error:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from .bags import Bags, Sentences, segment_max, segment_softmax, segment_starts, segment_sum
 from .configuration_parts import ReaderSettings
+from .devices import pass_size
 from .embeddings import Table, TransformerEmbedding
 from .kernels import Dropout, Linear
 from .modeling_context import ContextConfig, ContextModel, evidence_weights, starting_logits
@@ -148,7 +149,7 @@ class ReaderModel(ContextModel):
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
         types = bags.sizes.new_zeros(len(bags), 2) if bags.entity_types is None else bags.entity_types
-        parts = [sentences] if self.training else sentences.split(TOKENS_AT_ONCE)
+        parts = [sentences] if self.training else sentences.split(pass_size(TOKENS_AT_ONCE, self.device))
         votes, cues, done = [], [], 0
         for part in parts:
             pairs, wanted = _one_pair_each(part, types[bags.index[done : done + len(part)]])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,7 @@ from transformers.utils import ModelOutput
 
 from .bags import Bags, Sentences
 from .configuration_relation import RelationConfig
+from .devices import pass_size
 from .embeddings import TransformerEmbedding, WordTable
 from .encoders import SentenceEncoder
 from .errors import InputError, damage_as_input_error
@@ -21,6 +22,15 @@ from .sharing import SharedWhole
 LIN_2016 = "Lin et al. 2016. Neural relation extraction with selective attention over instances."
 
 RowNames = dict[nn.Module | Tensor, list[str]]
+
+
+@dataclass(frozen=True)
+class Stages:
+    """Training may start with a simpler method. A model knows that stage by `Bags.first_stage`."""
+
+    first_epochs: int = 0
+    second_rate: float = 1.0  # a factor on the learning rate
+    group_size: int = 1  # in the second stage, this many bags of one label follow each other
 
 
 @dataclass
@@ -60,7 +70,8 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
         mention_ids: Tensor | None = None,
         labels: Tensor | None = None,
         prior_means: Tensor | None = None,
-        **details: Tensor,
+        governors: Tensor | None = None,
+        **details: Any,
     ) -> RelationOutput:
         """Score bags, given as the processor gives them.
 
@@ -72,11 +83,12 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
             mention_ids: (sentences, 2, words) what each entity's vector is made of, for models that need it.
             labels: (bags, relations) multi-hot, or (bags,) relation ids.
             prior_means: (bags, latent) the KB's head minus tail. Only the loss reads it.
+            governors: (tokens,) the distance to each token's governor, for a model that reads parses.
             details: any further fields of `Bags`.
         """
         if labels is not None:
             labels = (nn.functional.one_hot(labels, self.config.num_labels) if labels.ndim == 1 else labels).float()
-        sentences = Sentences(input_ids, lengths, spans, mention_ids)
+        sentences = Sentences(input_ids, lengths, spans, mention_ids, governors)
         bags = Bags(bag_sizes, len(lengths), labels, self.config.na_column, prior_means=prior_means, **details)
         return self.classify(sentences, bags)
 
@@ -86,9 +98,10 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
 
     def encode(self, sentences: Sentences) -> Tensor:
         """(sentences, encoder size). Outside training, in parts, so that a huge bag takes bounded memory."""
-        if self.training or len(sentences.input_ids) <= self.encoder.tokens_at_once:
+        limit = pass_size(self.encoder.tokens_at_once, sentences.input_ids.device)
+        if self.training or len(sentences.input_ids) <= limit:
             return self.encoder(sentences)
-        return torch.cat([self.encoder(part) for part in sentences.split(self.encoder.tokens_at_once)])
+        return torch.cat([self.encoder(part) for part in sentences.split(limit)])
 
     def scores(self, logits: Tensor) -> Tensor:
         """Probabilities from logits, calibrated if the model was."""
@@ -104,6 +117,14 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
     def longest_input(self) -> int:
         """The most tokens that the encoder is given at once."""
         return self.config.max_length
+
+    @property
+    def has_fixed_steps(self) -> bool:
+        """Whether batches of one shape take the very same operations, so that a GPU can record and replay them."""
+        return False
+
+    def stages(self) -> Stages:
+        return Stages()
 
     def level_nodes(self) -> list[list[str]]:
         """The names of the columns of each of `level_logits`."""
@@ -132,6 +153,12 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
         weights = pretrained.state_dict()
         for transformer in self.transformers():
             transformer.load_state_dict({key: weights[key] for key in transformer.state_dict()})
+
+    def _replicate_for_data_parallel(self) -> NoReturn:
+        raise InputError(
+            "DataParallel cuts tokens, sentences and bags at different places. Start one process for each GPU, with "
+            "`accelerate launch`, or choose one GPU with CUDA_VISIBLE_DEVICES."
+        )
 
     def _init_weights(self, module: nn.Module) -> None:
         for name, parameter in module.named_parameters(recurse=False):

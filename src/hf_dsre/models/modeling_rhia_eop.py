@@ -3,17 +3,16 @@
 Equation numbers are the paper's. Where the authors' code differs from them, this follows the code.
 """
 
-from functools import partial
-
 import torch
 from torch import Tensor, nn
 
-from .bags import Bags, Sentences, cross_entropy, label_shares
+from .bags import Bags, Sentences, cross_entropy
 from .configuration_parts import RhiaEopSettings
 from .configuration_relation import HierarchyConfig
 from .encoders import build_encoder
 from .kernels import Dropout, Linear, blend, linear, on_rounded_rows
-from .modeling_relation import RelationOutput, RelationPreTrainedModel, RowNames
+from .modeling_hierarchy import HierarchyModel
+from .modeling_relation import RelationOutput, RowNames
 
 
 class RhiaEopConfig(HierarchyConfig):
@@ -70,7 +69,7 @@ class HierarchyCell(nn.Module):
         return linear(logits.softmax(1), self.nodes.T)
 
 
-class RhiaEopModel(RelationPreTrainedModel):
+class RhiaEopModel(HierarchyModel):
     """Augments each sentence along the relation hierarchy, then pools the bag by attention.
 
     Example:
@@ -90,8 +89,7 @@ class RhiaEopModel(RelationPreTrainedModel):
 
     def __init__(self, config: RhiaEopConfig) -> None:
         super().__init__(config)
-        nodes, relation_nodes = config.hierarchy()
-        self.register_buffer("relation_nodes", torch.tensor(relation_nodes))
+        nodes = self.level_nodes()
         self.encoder = build_encoder(config)
         size, augmented_size = self.encoder.size, config.num_levels * self.encoder.size
         self.root_state = nn.Parameter(torch.empty(size)) if config.state_is_read(0) else None
@@ -111,13 +109,12 @@ class RhiaEopModel(RelationPreTrainedModel):
         logits = self.classifier(self.dropout(bags.sum(weights * augmented).to(augmented.dtype)))  # Eq. 18
         order_logits = None if self.order_classifier is None else self.order_classifier(augmented)  # Eq. 19
         attention = weights.expand(-1, logits.shape[1])
-        if bags.labels is None:
+        if (relation_loss := bags.cross_entropy(logits)) is None:
             return RelationOutput(None, logits, attention, tuple(level_logits), order_logits)
 
-        shares = label_shares(bags.labels)
-        terms = {"relation": bags.mean_over_bags(cross_entropy(logits, shares, labelled=bags.taught_relations))}
+        terms = {"relation": relation_loss}
         if self.config.hierarchy_loss_weight:
-            terms["hierarchy"] = self._hierarchy_loss(level_logits, shares, bags)
+            terms["hierarchy"] = self.hierarchy_loss(level_logits, bags)  # Eq. 21
         if order_logits is not None:
             terms["order"] = self._order_loss(order_logits, sentences, bags)
         mu, xi = self.config.hierarchy_loss_weight, self.config.order_loss_weight
@@ -137,29 +134,12 @@ class RhiaEopModel(RelationPreTrainedModel):
             return [augmented, torch.zeros_like(u[:, :1]), *level_logits]
         return [augmented, self.bag_attention(augmented if h is None else torch.cat([u, h], 1)), *level_logits]
 
-    def _hierarchy_loss(self, level_logits: list[Tensor], shares: Tensor, bags: Bags) -> Tensor:
-        """Eq. 21"""
-        losses = []
-        for logits, nodes in zip(level_logits, self.relation_nodes, strict=True):
-            by_node = partial(_sum_by_node, nodes=nodes, node_count=logits.shape[1])
-            labelled = None if bags.taught_relations is None else by_node(bags.taught_relations)
-            losses.append(cross_entropy(logits, by_node(shares)[bags.index], self.config.hierarchy_smoothing, labelled))
-        return bags.mean_over_sentences(torch.stack(losses).sum(0))
-
     def _order_loss(self, order_logits: Tensor, sentences: Sentences, bags: Bags) -> Tensor:
         """Eq. 22"""
         tail_first = sentences.spans[:, 1, 0] < sentences.spans[:, 0, 0]
         order = torch.stack([~tail_first, tail_first], 1).float()
         return bags.mean_over_sentences(cross_entropy(order_logits, order, self.config.order_smoothing))
 
-    def level_nodes(self) -> list[list[str]]:
-        return self.config.hierarchy()[0]
-
     def row_names(self) -> RowNames:
         nodes = [cell.nodes for cell in self.cells]
         return {self.classifier: self.config.relations, **dict(zip(nodes, self.level_nodes(), strict=True))}
-
-
-def _sum_by_node(values: Tensor, nodes: Tensor, node_count: int) -> Tensor:
-    """(..., relations) to (..., nodes), given each relation's node on one level."""
-    return values.new_zeros(*values.shape[:-1], node_count).index_add(-1, nodes, values)

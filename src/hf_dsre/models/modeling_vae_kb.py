@@ -31,7 +31,7 @@ class SentenceDecoder(nn.Module):
     def forward(self, words: nn.Embedding, sentences: Sentences, z: Tensor, weights: Tensor) -> Tensor:
         """The weighted sum, over sentences, of the negative log-likelihood of their words and end."""
         ids, config = sentences.input_ids, self.config
-        targets = ids.roll(-1).index_fill(0, sentences.starts + sentences.lengths - 1, config.end_token_id)
+        targets = ids.roll(-1).index_fill(0, sentences.lasts, config.end_token_id)
         if self.training:
             dropped = (torch.rand(len(ids), device=ids.device) < config.word_dropout) & (sentences.positions > 0)
             ids = ids.masked_fill(dropped, config.unk_token_id)

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .devices import pass_size, predicting, to_device
 from .entities import Entity, full_names, name_words, unknown_id
 from .facts import Candidate
 from .mentions import can_be_name
-from .passage_inputs import LinkEvidence, PassageInputs, window_batches
+from .passage_inputs import BATCH_TOKENS, LinkEvidence, PassageInputs, window_batches
 from .passages import WindowBatch
-from .scoring import Scorer, autocast
+from .scoring import Scorer
 from .tagging import Tagged
 from .values import written_value
 from .windows import Passage, Window
@@ -78,7 +79,7 @@ class PassageExtractor:
 
         found: list[list[Candidate]] = [[] for _ in passages]
         inputs, states = self.inputs(entities), (states for _, states in ready)
-        for members in window_batches(window for window, _ in ready):
+        for members in window_batches((window for window, _ in ready), pass_size(BATCH_TOKENS, self.model.device)):
             batch, own_states = inputs.batch(members), torch.cat([next(states) for _ in members])
             for number, candidate in self._scored(batch, own_states, inputs, entities):
                 found[number].append(candidate)
@@ -86,16 +87,16 @@ class PassageExtractor:
 
     def _read(self, windows: list[Window]) -> Iterator[_Read]:
         device = self.model.device
-        for members in window_batches(sorted(windows, key=lambda window: len(window.ids))):
+        for members in window_batches(
+            sorted(windows, key=lambda window: len(window.ids)), pass_size(BATCH_TOKENS, device)
+        ):
             lengths = [len(window.ids) for window in members]
-            ids = torch.from_numpy(np.concatenate([window.ids for window in members])).to(device, torch.long)
+            ids = to_device(np.concatenate([window.ids for window in members]), device, torch.long)
             tags: Sequence[np.ndarray | None] = [None] * len(members)
-            with torch.inference_mode(), autocast(self.scorer.precision, device):
+            with predicting(self.scorer.precision, device):
                 states = self.model.states(ids, torch.tensor(lengths, device=device))
                 if self.config.finds_mentions:
-                    shapes = torch.from_numpy(np.concatenate([window.shapes for window in members])).to(
-                        device, torch.long
-                    )
+                    shapes = to_device(np.concatenate([window.shapes for window in members]), device, torch.long)
                     own_tags, types = self.model.tagger(states, shapes)
                     tags = np.split(torch.cat([own_tags.exp(), types], 1).cpu().numpy(), np.cumsum(lengths)[:-1])
             yield from map(_Read, members, states.split(lengths), tags)

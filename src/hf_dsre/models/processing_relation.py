@@ -1,5 +1,6 @@
 """From bags of text to the tensors that every model reads."""
 
+import logging
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
@@ -13,11 +14,14 @@ from .bags import EncodedBags, blocks
 from .errors import InputError, damage_as_input_error
 from .mentions import Located, Span, locate_bag
 from .modeling_relation import RelationPreTrainedModel
+from .parses import NO_GOVERNOR, Parse, parse_texts, token_governors
 from .pipeline_relation import RelationExtractionPipeline
 from .sharing import SharedWhole
-from .token_layout import Layout, crop, fit, mark_mentions, merge_mentions
+from .token_layout import Layout, crop, fit, leading_names, mark_mentions, merge_mentions
 from .tokenization import MENTION_WORDS, TokenReader
 from .windows import Passage, Window, windows_of
+
+logger = logging.getLogger(__name__)
 
 _CHARACTERS_AT_ONCE = 1 << 20
 
@@ -38,7 +42,10 @@ class RelationProcessor(SharedWhole, ProcessorMixin):
         marker_ids: the ids put before and after the head, and before and after the tail.
         prefix_ids: the ids that open each sentence.
         suffix_ids: the ids that close it.
+        separator_id: if given, the two names come before the sentence, each followed by this id.
         names_only: read the two names and nothing else, as a control.
+        reads_parses: give each token's governor, from its bag's `parses`.
+        parser: the spaCy pipeline that parses the sentences that come without.
 
     Example:
         >>> processor([{"head": "Oslo", "tail": "Norway", "sentences": ["Oslo is in Norway."]}], return_tensors="pt")
@@ -58,11 +65,15 @@ class RelationProcessor(SharedWhole, ProcessorMixin):
         prefix_ids: Sequence[int] = (),
         suffix_ids: Sequence[int] = (),
         names_only: bool = False,
+        separator_id: int | None = None,
+        reads_parses: bool = False,
+        parser: str | None = None,
     ) -> None:
         super().__init__(tokenizer)
         self.relations, self.na_label = list(relations), na_label
         self.max_length, self.context = max_length, context
-        self.entity_tokens, self.names_only = entity_tokens, names_only
+        self.entity_tokens, self.names_only, self.separator_id = entity_tokens, names_only, separator_id
+        self.reads_parses, self.parser = reads_parses, parser
         self.marker_ids, self.prefix_ids, self.suffix_ids = list(marker_ids), list(prefix_ids), list(suffix_ids)
         self._reader = TokenReader(tokenizer, compose_entities=entity_tokens == "words")
 
@@ -102,30 +113,52 @@ class RelationProcessor(SharedWhole, ProcessorMixin):
     def encode_bags(self, bags: Iterable[Sequence[Located]], max_length: int | None = None) -> EncodedBags:
         """Encode bags whose mentions are known."""
         limit = min(max_length or self.max_length, self.max_length) - len(self.prefix_ids) - len(self.suffix_ids)
-        tokens, lengths, all_spans, mentions, sizes = (array("i") for _ in range(5))
+        tokens, lengths, all_spans, mentions, governors, sizes = (array("i") for _ in range(6))
         shortened = 0
-        for bag in bags:
+        for bag in self._with_parses(bags) if self.reads_parses else bags:
             sizes.append(len(bag))
-            for text, head, tail, _ in bag:
+            for text, head, tail, _, parse in bag:
                 if self.entity_tokens:
                     mentions.fromlist(self._reader.entities[text[head[0] : head[1]]])
                     mentions.fromlist(self._reader.entities[text[tail[0] : tail[1]]])
                 layout = self._lay_out(text, head, tail)
-                if len(layout.ids) > limit:
-                    layout = fit(layout, limit)
+                names = [] if self.separator_id is None else leading_names(layout, self.separator_id, limit)
+                if len(layout.ids) > limit - len(names):
+                    layout = fit(layout, limit - len(names))
                     shortened += 1
-                ids = self.prefix_ids + layout.ids + self.suffix_ids
+                opening = self.prefix_ids + names
+                ids = opening + layout.ids + self.suffix_ids
                 tokens.fromlist(ids)
                 lengths.append(len(ids))
-                all_spans.extend(layout.head + layout.tail)
+                all_spans.extend([len(opening) + edge for edge in layout.head + layout.tail])
+                if self.reads_parses:
+                    governors.fromlist([NO_GOVERNOR] * len(opening) + self._governors(text, head, tail, parse, limit))
         return EncodedBags(
             input_ids=np.asarray(tokens),
             lengths=np.asarray(lengths, dtype=np.int64),
-            spans=np.asarray(all_spans).reshape(-1, 2, 2) + len(self.prefix_ids),
+            spans=np.asarray(all_spans).reshape(-1, 2, 2),
             mention_ids=np.asarray(mentions).reshape(-1, 2, MENTION_WORDS) if self.entity_tokens else None,
             bag_sizes=np.asarray(sizes, dtype=np.int64),
             shortened=shortened,
+            governors=np.asarray(governors) if self.reads_parses else None,
         )
+
+    def _with_parses(self, bags: Iterable[Sequence[Located]]) -> list[list[Located]]:
+        bags = list(bags)
+        unparsed = [sentence.text for bag in bags for sentence in bag if not sentence.parse]
+        if unparsed and not self.parser:
+            logger.warning(f"{len(unparsed):,} sentences have no parse, which this model was trained to read.")
+        parses = parse_texts(self.parser, unparsed) if unparsed and self.parser else {}
+        return [[each._replace(parse=each.parse or parses.get(each.text, ())) for each in bag] for bag in bags]
+
+    def _governors(self, text: str, head: Span, tail: Span, parse: Parse, limit: int) -> list[int]:
+        """The tokens' places go through the same cuts as their ids did."""
+        if self.names_only:
+            return [NO_GOVERNOR] * len(fit(self._lay_out(text, head, tail), limit).ids)
+        starts = self._reader.token_starts(text, head, tail)
+        places = self._reader.sentence(text, head, tail)._replace(ids=list(range(len(starts))))
+        kept = fit(places if self.context is None else crop(places, self.context), limit).ids
+        return token_governors(parse, starts, kept)
 
     def windows(self, passages: Iterable[tuple[int, Passage]]) -> Iterator[list[Window]]:
         """For `reader`: those of each numbered passage. One longer than `max_length` gives several, which overlap."""

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import NotRequired, Protocol, TypedDict
 
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 
 from .bags import BagContext, EncodedBags
+from .devices import pass_size, predicting, resolve_precision
 from .errors import InputError
 from .mentions import Located
 from .modeling_relation import RelationOutput, RelationPreTrainedModel
@@ -72,27 +72,6 @@ class Scored:
     level_attention: list[np.ndarray]  # (sentences, nodes) for each level of RHIA-EOP
 
 
-def resolve_precision(precision: str, device: torch.device) -> str:
-    """ "auto" is bf16 where the hardware computes in it, and fp32 elsewhere."""
-    if precision not in ("auto", "fp32", "bf16"):
-        raise InputError(f"precision is 'auto', 'fp32' or 'bf16', not {precision!r}.")
-    if precision != "auto":
-        return precision
-    if device.type == "cuda":
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
-
-
-@contextmanager
-def autocast(precision: str, device: torch.device) -> Iterator[None]:
-    with ExitStack() as stack:
-        if resolve_precision(precision, device) == "bf16":
-            stack.enter_context(torch.autocast(device.type, torch.bfloat16))
-            if resolve_precision("auto", device) == "fp32":  # oneDNN's LSTM cannot emulate bf16
-                stack.enter_context(torch.backends.mkldnn.flags(enabled=False, allow_tf32=None))
-        yield
-
-
 def log_shortened(count: int, total: int, what: str) -> None:
     if count:
         logger.warning(
@@ -138,11 +117,11 @@ class Scorer:
         return Scored(np.concatenate(scores), np.concatenate(text_scores), np.concatenate(attention), joined_levels)
 
     def outputs(self, bags: EncodedBags) -> Iterator[RelationOutput]:
-        for run in bags.runs(BATCH_TOKENS, self.max_bags):
+        for run in bags.runs(pass_size(BATCH_TOKENS, self.model.device), self.max_bags):
             yield self.run(bags.select(run).tensors(self.model.device))
 
     def run(self, inputs: Mapping[str, object]) -> RelationOutput:
-        with torch.inference_mode(), autocast(self.precision, self.model.device):
+        with predicting(self.precision, self.model.device):
             return self.model(**inputs)
 
     def scores(self, logits: torch.Tensor) -> np.ndarray:
@@ -177,7 +156,7 @@ def _evidence(
 ) -> list[Evidence]:
     evidence: list[Evidence] = []
     for place in sorted(range(len(bag)), key=weights.__getitem__, reverse=True)[:limit]:
-        text, head, tail, number = bag[place]
+        text, head, tail, number, _ = bag[place]
         evidence.append({"text": text, "index": number, "weight": weights[place], "head": [*head], "tail": [*tail]})
         if levels:
             evidence[-1]["levels"] = [_main_nodes(names, attention[place]) for names, attention in levels]

@@ -71,6 +71,11 @@ def mark_mentions(layout: Layout, marker_ids: Sequence[int]) -> Layout:
     return Layout(ids, head, tail)
 
 
+def leading_names(layout: Layout, separator: int, limit: int) -> list[int]:
+    """`head, separator, tail, separator`, in about half of `limit` at most."""
+    return [token for start, end in layout[1:] for token in [*layout.ids[start:end][: limit // 4], separator]]
+
+
 def fit(layout: Layout, limit: int) -> Layout:
     """At most `limit` tokens with both mentions in them: the start, or a window around both, or one around each."""
     ids, head, tail = layout

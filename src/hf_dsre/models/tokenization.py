@@ -1,7 +1,8 @@
 """The word-level tokenizer, which gives raw and pre-tokenised text the same tokens, and reading with any tokenizer."""
 
+import re
 from collections.abc import Callable, Iterable
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Self
 
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
@@ -15,6 +16,7 @@ PAD, START, UNKNOWN, END = SPECIAL_WORDS = ["<pad>", "<s>", "<unk>", "</s>"]
 
 MENTION_WORDS = 8  # an unseen entity's vector is the mean of at most this many words
 _MAX_CACHED = 500_000
+_BETWEEN_SPACES = re.compile(r"\S+")
 
 _ABBREVIATIONS = "mr|mrs|ms|dr|st|jr|sr|inc|corp|co|gov|sen|rep|gen|lt|col|sgt|prof|mt|vs|calif|fla|conn"
 _LETTER = rf"[\p{{L}}\p{{N}}\p{{M}}#_&&[^{UNSPACED}]]"
@@ -85,13 +87,16 @@ class TokenReader:
         self.backend.no_truncation()
         self.pad_id, self.unk_id = tokenizer.pad_token_id, tokenizer.unk_token_id
         self.compose_entities = compose_entities
-        self.words, self.entities = _Memo(self._word), _Memo(self._entity)
+        self.words, self.offsets, self.entities = _Memo(self._word), _Memo(self._offsets), _Memo(self._entity)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # transformers copies a processor's attributes each time it prints or saves it
 
     def _word(self, word: str) -> list[int]:
         return self.backend.encode(" " + word, add_special_tokens=False).ids
+
+    def _offsets(self, word: str) -> list[int]:
+        return [max(0, start - 1) for start, _ in self.backend.encode(" " + word, add_special_tokens=False).offsets]
 
     def _entity(self, name: str) -> list[int]:
         own = self.backend.token_to_id(entry_key(self.backend, name))
@@ -112,3 +117,14 @@ class TokenReader:
             token_at[edge], done = len(ids), edge
         ids += chain.from_iterable(map(look_up, text[done:].split()))
         return Layout(ids, (token_at[head[0]], token_at[head[1]]), (token_at[tail[0]], token_at[tail[1]]))
+
+    def token_starts(self, text: str, head: Span, tail: Span) -> list[int]:
+        """The character at which each token of `sentence` starts."""
+        starts: list[int] = []
+        for done, edge in pairwise([0, *sorted({*head, *tail}), len(text)]):
+            for word in _BETWEEN_SPACES.finditer(text, done, edge):
+                starts += [word.start() + offset for offset in self.offsets[word[0]]]
+            for start, end in (head, tail):
+                if edge == end > done and (not starts or starts[-1] < start):
+                    starts.append(start)
+        return starts

@@ -7,8 +7,10 @@ import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 NO_SMALL_BLOCK_CACHES = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
+NVIDIA_DRIVER = Path("/dev/nvidiactl")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _IS_GLIBC = platform.libc_ver()[0] == "glibc"
 
@@ -18,12 +20,21 @@ def _has_small_block_caches() -> bool:
     return _IS_GLIBC and "tcache_count" not in os.environ.get("GLIBC_TUNABLES", "")
 
 
+def _may_use_a_gpu() -> bool:
+    """Found without importing torch, which a restart would do twice."""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or os.environ.get("ACCELERATE_USE_CPU") in (
+        "1",
+        "true",
+    )
+    return NVIDIA_DRIVER.exists() and not is_hidden
+
+
 def tune_allocator(may_restart: bool) -> None:
     """Set glibc up for tensors. This holds for the whole process, so only a command does it.
 
-    The caches can only be switched off as a process starts, which is worth a restart before a long run.
+    The caches can only be switched off as a process starts, which is worth a restart before a long run on a CPU.
     """
-    if may_restart and _has_small_block_caches():
+    if may_restart and _has_small_block_caches() and not _may_use_a_gpu():
         os.environ["GLIBC_TUNABLES"] = f"{NO_SMALL_BLOCK_CACHES}:{os.environ.get('GLIBC_TUNABLES', '')}".rstrip(":")
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
     if _IS_GLIBC:

@@ -9,12 +9,15 @@ import numpy as np
 import torch
 
 from ..models.bags import UNTYPED_SHARE, EncodedBags
+from ..models.devices import to_device
+from ..models.modeling_relation import Stages
 from ..models.passages import Pairs
 from ..runtime.errors import InputError
 from ..runtime.processes import even_shares
 from .settings import TrainingSettings
+from .triples import TrainingTriples
 
-Batch = dict[str, torch.Tensor | Pairs | tuple[torch.Tensor, ...]]
+Batch = dict[str, torch.Tensor | Pairs | bool | tuple[torch.Tensor, ...]]
 
 
 @dataclass
@@ -23,16 +26,35 @@ class Step:
     sentences: int  # over all processes
 
 
+@dataclass(frozen=True)
+class Worker:
+    """The process that steps are drawn for."""
+
+    device: torch.device
+    max_tokens: int  # in a forward pass
+    rank: int = 0
+    ranks: int = 1
+    fixed_shapes: bool = False
+
+
 class Examples(Protocol):
     steps_per_epoch: int
 
-    def steps(self, first: int, device: torch.device, rank: int = 0, ranks: int = 1) -> Iterator[Step]: ...
+    def steps(self, first: int, worker: Worker) -> Iterator[Step]: ...
 
 
 def as_floats(arrays: Mapping[str, np.ndarray | None], device: torch.device) -> dict[str, torch.Tensor]:
-    return {
-        name: torch.from_numpy(rows).to(device, torch.float, True) for name, rows in arrays.items() if rows is not None
-    }
+    return {name: to_device(rows, device, torch.float) for name, rows in arrays.items() if rows is not None}
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What only some models train with."""
+
+    stages: Stages
+    prior_means: np.ndarray | None
+    triples: TrainingTriples | None
+    taught_relations: np.ndarray | None  # those that the data has, if the model has others too
 
 
 class TrainingBags:
@@ -43,14 +65,11 @@ class TrainingBags:
         encoded: EncodedBags,
         labels: np.ndarray,
         is_na: np.ndarray,
-        prior_means: np.ndarray | None,
         kept: np.ndarray,
         settings: TrainingSettings,
-        taught_relations: np.ndarray | None = None,
+        extras: Extras,
     ) -> None:
-        """`taught_relations` marks those that the data has, if the model has others too."""
-        self.taught_relations = taught_relations
-        self.encoded, self.prior_means, self.settings = encoded, prior_means, settings
+        self.encoded, self.settings, self.extras = encoded, settings, extras
         if settings.bag_per_relation:
             self.bags, columns = np.nonzero(labels & kept[:, None])
             self.labels = np.eye(labels.shape[1], dtype=bool)[columns]
@@ -59,6 +78,8 @@ class TrainingBags:
         self.facts, self.others = np.flatnonzero(~is_na[self.bags]), np.flatnonzero(is_na[self.bags])
         if not len(self.facts):
             raise InputError("No training bag has a relation other than NA.")
+        rarity = self.labels.sum(0)[self.labels.argmax(1)] ** -settings.class_balance
+        self.importance = rarity / rarity.mean()
         self.others_per_epoch = math.ceil(settings.na_share * len(self.others))
         self.step_size = settings.batch_size * settings.gradient_accumulation_steps
         self.steps_per_epoch = math.ceil((len(self.facts) + self.others_per_epoch) / self.step_size)
@@ -67,42 +88,60 @@ class TrainingBags:
         # Epochs take the NA bags in turn, so that all are seen before any is seen twice.
         others = np.random.default_rng(self.settings.seed).permutation(self.others)
         drawn = np.roll(others, -epoch * self.others_per_epoch)[: self.others_per_epoch]
-        return np.random.default_rng([self.settings.seed, epoch, 0]).permutation(np.r_[self.facts, drawn])
+        rng, stages = np.random.default_rng([self.settings.seed, epoch, 0]), self.extras.stages
+        order = rng.permutation(np.r_[self.facts, drawn])
+        if epoch < stages.first_epochs or stages.group_size == 1:
+            return order
+        by_label = order[self.labels[order].argmax(1).argsort(stable=True)]
+        groups = np.split(by_label, range(stages.group_size, len(order), stages.group_size))
+        return np.concatenate([groups[place] for place in rng.permutation(len(groups))])
 
-    def steps(self, first: int, device: torch.device, rank: int = 0, ranks: int = 1) -> Iterator[Step]:
+    def steps(self, first: int, worker: Worker) -> Iterator[Step]:
         """The steps from `first` on, without end."""
         epoch, start = divmod(first, self.steps_per_epoch)
         while True:
             order = self._epoch_order(epoch)
             for number in range(start, self.steps_per_epoch):
                 examples = order[number * self.step_size : (number + 1) * self.step_size]
-                yield self._step(examples, epoch * self.steps_per_epoch + number, device, rank, ranks)
+                yield self._step(examples, epoch * self.steps_per_epoch + number, worker)
             epoch, start = epoch + 1, 0
 
-    def _step(self, examples: np.ndarray, step: int, device: torch.device, rank: int, ranks: int) -> Step:
-        settings = self.settings
+    def _step(self, examples: np.ndarray, step: int, worker: Worker) -> Step:
+        settings, extras = self.settings, self.extras
         rng = np.random.default_rng([settings.seed, step, 1])
         bags = self.encoded.select(self.bags[examples], settings.max_bag_size, rng)
         if bags.context:
             bags.context.types *= rng.random((len(bags), 1)) >= UNTYPED_SHARE
         # Processes average their gradients, so each divides by its part of the step's totals.
-        common = {"totals": np.array([len(bags), len(bags.lengths)]) / ranks, "step": np.array(step)}
-        mine, weight = even_shares(bags.bag_tokens, ranks)[rank], 1
+        common = {"totals": np.array([len(bags), len(bags.lengths)]) / worker.ranks, "step": np.array(step)}
+        mine, weight = even_shares(bags.bag_tokens, worker.ranks)[worker.rank], 1
         if not len(mine):  # every process must join the gradient exchange, if only with a bag that weighs nothing
             mine, weight = bags.bag_tokens.argsort()[:1], 0
 
+        shared: Batch = {"first_stage": step < extras.stages.first_epochs * self.steps_per_epoch}
+        if extras.triples:
+            shared |= {
+                name: to_device(ids, worker.device, torch.long) for name, ids in extras.triples.draw(rng).items()
+            }
+
         passes: list[Batch] = []
-        for run in bags.select(mine).runs(settings.max_batch_tokens, settings.batch_size):
+        for run in bags.select(mine).runs(worker.max_tokens, settings.batch_size):
             part, chosen = bags.select(mine[run]), examples[mine[run]]
             per_bag = {"labels": self.labels[chosen] * weight}
-            if self.prior_means is not None:
-                per_bag["prior_means"] = self.prior_means[self.bags[chosen]]
-            if settings.compile:
+            if settings.class_balance:
+                per_bag["importance"] = self.importance[chosen]
+            if extras.prior_means is not None:
+                per_bag["prior_means"] = extras.prior_means[self.bags[chosen]]
+            if worker.fixed_shapes:
                 part = padded_to_fixed_shape(part, settings.batch_size, self.encoded.lengths.mean())
-                per_bag = {name: np.pad(rows, ((0, len(part) - len(rows)), (0, 0))) for name, rows in per_bag.items()}
-            arrays = {**per_bag, **common, "taught_relations": self.taught_relations}
-            passes.append({**part.tensors(device), **as_floats(arrays, device)})
+                per_bag = {name: _padded(rows, len(part)) for name, rows in per_bag.items()}
+            arrays = {**per_bag, **common, "taught_relations": extras.taught_relations}
+            passes.append({**part.tensors(worker.device), **as_floats(arrays, worker.device), **shared})
         return Step(passes, len(bags.lengths))
+
+
+def _padded(rows: np.ndarray, count: int) -> np.ndarray:
+    return np.concatenate([rows, np.zeros((count - len(rows), *rows.shape[1:]), rows.dtype)])
 
 
 def padded_to_fixed_shape(bags: EncodedBags, batch_size: int, mean_length: float) -> EncodedBags:
@@ -117,13 +156,12 @@ def padded_to_fixed_shape(bags: EncodedBags, batch_size: int, mean_length: float
     def spread(total: int, count: int) -> np.ndarray:
         return np.diff(np.arange(count + 1) * total // count)
 
-    context = bags.context and replace(bags.context, types=np.pad(bags.context.types, ((0, filler_bags), (0, 0))))
-    more_rows = ((0, filler_sentences), (0, 0), (0, 0))
+    context = bags.context and replace(bags.context, types=_padded(bags.context.types, batch_size + 1))
     return EncodedBags(
-        np.pad(bags.input_ids, (0, filler_tokens)),
+        _padded(bags.input_ids, sentence_count * per_sentence),
         np.r_[bags.lengths, spread(filler_tokens, filler_sentences)],
         np.concatenate([bags.spans, np.tile([0, 1], (filler_sentences, 2, 1))]),
-        None if bags.mention_ids is None else np.pad(bags.mention_ids, more_rows),
+        None if bags.mention_ids is None else _padded(bags.mention_ids, sentence_count),
         np.r_[bags.bag_sizes, spread(filler_sentences, filler_bags)],
         context=context,
     )

@@ -17,13 +17,21 @@ from ..data.vectors import find_vectors, read_vectors
 from ..inference.loading import load_model
 from ..inference.registry import MODEL_CLASSES
 from ..kb.index import KbIndex
-from ..models.configuration_parts import KbContextSettings, PcnnWordSettings
+from ..models.configuration_parts import (
+    KbContextSettings,
+    KbTripleSettings,
+    LanguageModelSettings,
+    PcnnWordSettings,
+    ResideSettings,
+)
 from ..models.modeling_relation import RelationPreTrainedModel
 from ..models.processing_relation import RelationProcessor
 from ..models.tokenization import END, START
 from ..runtime.errors import InputError
-from .context import TrainingFacts, context_fields
+from .context import TrainingFacts, common_types, context_fields
 from .recipe import Recipe, SavedModel
+from .side_information import alias_ids, say_what_is_lacking, will_have_parses
+from .triples import triple_relations
 from .vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -31,9 +39,9 @@ logger = logging.getLogger(__name__)
 Built = tuple[RelationPreTrainedModel, RelationProcessor]
 ConfigFields = dict[str, Any]
 
-# The four markers are new tokens that start as copies of these.
-_MARKER_LOOKALIKES = "[]{}"
-_ATTENTION_DROPOUTS = ("attention_probs_dropout_prob", "attention_dropout")
+# New tokens start as copies of these: the four markers, and a language model's start, separator and end.
+_MARKER_LOOKALIKES, _FRAME_LOOKALIKES = "[]{}", "[;]"
+_ATTENTION_DROPOUTS = ("attention_probs_dropout_prob", "attention_dropout", "attn_pdrop")
 
 
 def build(recipe: Recipe, data: BagData, facts: TrainingFacts, kb: KbIndex | None, reads_passages: bool) -> Built:
@@ -61,6 +69,10 @@ def build(recipe: Recipe, data: BagData, facts: TrainingFacts, kb: KbIndex | Non
         training = recipe.training
         # A saved tagger that this data cannot teach would not follow the encoder.
         fields["finds_mentions"] = reads_passages and training.find_mentions and not training.names_only
+    if ResideSettings in recipe.parts:
+        fields["entity_types"] = (saved[0].config.entity_types if saved else common_types(facts)) or None
+    if KbTripleSettings in recipe.parts and kb:
+        fields["triple_relations"] = triple_relations(kb.triples, data.splits["train"])
     if saved:
         return _from_saved(recipe, *saved, data, fields)
     if recipe.training.encoder:
@@ -97,7 +109,13 @@ def _on_words(recipe: Recipe, data: BagData, fields: ConfigFields) -> Built:
     vocabulary = Vocabulary(data.splits["train"], recipe.training, merges_mentions, vectors)
     start, end = vocabulary.tokenizer.convert_tokens_to_ids([START, END])
     fields |= {"vocab_size": vocabulary.backend.get_vocab_size(), "end_token_id": end}
-    layout = {"entity_tokens": "words"} if merges_mentions else {"prefix_ids": [start]}
+    layout: ConfigFields = {"entity_tokens": "words"} if merges_mentions else {"prefix_ids": [start]}
+    if ResideSettings in recipe.parts:
+        reads_parses, aliases = will_have_parses(recipe, data), recipe.training.aliases
+        layout |= {"reads_parses": reads_parses, "parser": recipe.training.parser}
+        fields["reads_parses"] = reads_parses
+        fields["alias_ids"] = alias_ids(aliases, data.relations, vocabulary.tokenizer) if aliases else None
+        say_what_is_lacking(recipe, reads_parses, bool(aliases), bool(fields["entity_types"]))
     model, processor = _new(recipe, fields, vocabulary.tokenizer, **layout)
     for table in model.word_tables():
         vocabulary.fill(table.weight)
@@ -114,23 +132,23 @@ def _on_transformer(recipe: Recipe, name: str, fields: ConfigFields) -> Built:
             f"{name} has a {type(source).__name__}, with no fast backend to say where its tokens stand in a text. "
             "Choose an encoder that has a tokenizer.json, such as FacebookAI/xlm-roberta-base."
         )
-    framed = source("a", return_special_tokens_mask=True)
-    is_text = [not special for special in framed["special_tokens_mask"]]
-    if pretrained.config.is_encoder_decoder or is_text[0] or is_text[-1] or source.pad_token is None:
-        raise InputError(f"{name} is not a text encoder of BERT's kind, with start, end and padding tokens.")
-    prefix, suffix = framed["input_ids"][: is_text.index(True)], framed["input_ids"][-is_text[::-1].index(True) :]
-    markers = _add_markers(pretrained, source) if recipe.settings().get("markers") else []
+    if LanguageModelSettings in recipe.parts:
+        layout = _language_model_layout(pretrained, source, name)
+    else:
+        layout = _encoder_layout(pretrained, source, name, bool(recipe.settings().get("markers")))
 
     fields |= {
         "transformer_config": _encoder_config(pretrained, recipe.training.attention_dropout),
         "vocab_size": pretrained.config.vocab_size,
-        "end_token_id": suffix[-1],
+        "end_token_id": layout["suffix_ids"][-1],
     }
     # A generic tokenizer saves as one file, and loads without knowing the encoder's family.
     tokenizer = PreTrainedTokenizerFast(
-        tokenizer_object=source.backend_tokenizer, pad_token=source.pad_token, unk_token=source.unk_token
+        tokenizer_object=source.backend_tokenizer,
+        pad_token=source.pad_token or source.eos_token,
+        unk_token=source.unk_token,
     )
-    model, processor = _new(recipe, fields, tokenizer, marker_ids=markers, prefix_ids=prefix, suffix_ids=suffix)
+    model, processor = _new(recipe, fields, tokenizer, **layout)
     _check_length(model, name, source.model_max_length)
     model.load_pretrained(pretrained)
     return model, processor
@@ -144,16 +162,42 @@ def _check_length(model: RelationPreTrainedModel, name: str, tokenizer_limit: in
         )
 
 
-def _add_markers(pretrained: PreTrainedModel, tokenizer: PreTrainedTokenizerFast) -> list[int]:
+def _encoder_layout(
+    pretrained: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, name: str, marks: bool
+) -> ConfigFields:
+    framed = tokenizer("a", return_special_tokens_mask=True)
+    is_text = [not special for special in framed["special_tokens_mask"]]
+    if pretrained.config.is_encoder_decoder or is_text[0] or is_text[-1] or tokenizer.pad_token is None:
+        raise InputError(f"{name} is not a text encoder of BERT's kind, with start, end and padding tokens.")
+    return {
+        "prefix_ids": framed["input_ids"][: is_text.index(True)],
+        "suffix_ids": framed["input_ids"][-is_text[::-1].index(True) :],
+        "marker_ids": _add_tokens(pretrained, tokenizer, _MARKER_LOOKALIKES) if marks else [],
+    }
+
+
+def _language_model_layout(pretrained: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, name: str) -> ConfigFields:
+    config = pretrained.config
+    is_causal = any(getattr(module, "is_causal", False) for module in pretrained.modules())
+    if config.is_encoder_decoder or not (is_causal and config.tie_word_embeddings and tokenizer.eos_token):
+        raise InputError(f"{name} is not a language model of GPT-2's kind, which predicts with its token vectors.")
+    config.use_cache = False
+    start, separator, end = _add_tokens(pretrained, tokenizer, _FRAME_LOOKALIKES)
+    return {"prefix_ids": [start], "separator_id": separator, "suffix_ids": [end]}
+
+
+def _add_tokens(pretrained: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, lookalikes: str) -> list[int]:
     first = pretrained.get_input_embeddings().num_embeddings
-    markers = list(range(first, first + len(_MARKER_LOOKALIKES)))
-    table = pretrained.resize_token_embeddings(markers[-1] + 1, mean_resizing=False).weight.data
-    table[markers] = table[[tokenizer.encode(mark, add_special_tokens=False)[-1] for mark in _MARKER_LOOKALIKES]]
-    return markers
+    added = list(range(first, first + len(lookalikes)))
+    table = pretrained.resize_token_embeddings(added[-1] + 1, mean_resizing=False).weight.data
+    table[added] = table[[tokenizer.encode(mark, add_special_tokens=False)[-1] for mark in lookalikes]]
+    return added
 
 
 def _encoder_config(transformer: PreTrainedModel, attention_dropout: bool) -> ConfigFields:
     fields = {key: value for key, value in transformer.config.to_dict().items() if not key.startswith("_")}
+    if fields.get("activation_function") == "gelu_new":  # the same function, in one pass and not eight
+        fields["activation_function"] = "gelu_pytorch_tanh"
     return fields if attention_dropout else fields | {key: 0.0 for key in _ATTENTION_DROPOUTS if key in fields}
 
 

@@ -48,10 +48,14 @@ class TrainingFacts:
         return cls(*bag_entities(table, kb, data.relations), facts)
 
 
+def common_types(training: TrainingFacts) -> list[str]:
+    members = Counter(kind for kind in dict(zip(training.ids, training.types, strict=True)).values() if kind)
+    return sorted(kind for kind, count in members.most_common(MAX_TYPES) if count >= MIN_TYPE_ENTITIES)
+
+
 def context_fields(training: TrainingFacts, kb: KbIndex | None, saved: ContextConfig | None) -> dict[str, Any]:
     """A saved model keeps its own lists, as its weights go by them."""
-    members = Counter(kind for kind in dict(zip(training.ids, training.types, strict=True)).values() if kind)
-    types = sorted(kind for kind, count in members.most_common(MAX_TYPES) if count >= MIN_TYPE_ENTITIES)
+    types = common_types(training)
     joined: dict[str, set[tuple[int, int]]] = defaultdict(set)
     if saved and saved.entity_types:
         types = saved.entity_types

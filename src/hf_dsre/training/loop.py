@@ -17,15 +17,17 @@ from ..evaluation.metrics import Ranking
 from ..evaluation.protocols import calibrate, choose_threshold
 from ..evaluation.splits import Split
 from ..hub.folder import save_model
+from ..models.devices import autocast, pass_size, repeatable
 from ..models.modeling_relation import RelationPreTrainedModel
 from ..models.processing_relation import RelationProcessor
-from ..models.scoring import Scorer, autocast
+from ..models.scoring import Scorer
 from ..runtime.interruption import TrainingInterrupted, deferred_signals
 from ..runtime.memory import release_free_memory
 from ..runtime.progress import progress_bar
-from .batching import Examples, Step
+from .batching import Batch, Examples, Step, Worker
 from .checkpoints import load_state, save_state
 from .optimization import Optimization
+from .replay import ReplayedPasses
 from .settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
@@ -36,6 +38,7 @@ CHECKPOINT_SECONDS = 300
 RELEASE_SECONDS = 20  # rare enough that taking the pages again costs little
 MAX_VALIDATIONS_ADDED = 20
 MAX_COMPILED_SHAPES = 32
+WORD_TOKENS, TRANSFORMER_TOKENS = 32768, 4096  # in a pass, on a CPU
 
 
 @dataclass
@@ -111,8 +114,22 @@ class TrainingLoop:
         if settings.compile:
             torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, MAX_COMPILED_SHAPES)
             self.forward = torch.compile(self.prepared, dynamic=False)
+        device, is_alone = accelerator.device, accelerator.num_processes == 1
+        self.replayed = None
+        if device.type == "cuda" and is_alone and model.has_fixed_steps:
+            self.replayed = ReplayedPasses(self._losses, [each for each in model.parameters() if each.requires_grad])
+        usual_tokens = pass_size(TRANSFORMER_TOKENS if model.transformers() else WORD_TOKENS, device)
+        self.worker = Worker(
+            device,
+            settings.max_batch_tokens or usual_tokens,
+            accelerator.process_index,
+            accelerator.num_processes,
+            fixed_shapes=settings.compile or self.replayed is not None,
+        )
 
         self.schedule = Schedule(settings, bags.steps_per_epoch)
+        self.stages = model.stages()
+        self.first_stage_steps = self.stages.first_epochs * bags.steps_per_epoch
         self.progress = Progress()
         self.losses: list[dict[str, torch.Tensor]] = []
         self.saved_at = self.released_at = 0.0  # in `progress.seconds`
@@ -120,10 +137,10 @@ class TrainingLoop:
     def run(self) -> Progress:
         """Train from the folder's saved state, if it has one. The best model ends up in the folder."""
         self._resume()
-        accelerator, progress = self.accelerator, self.progress
-        steps = self.bags.steps(progress.step, accelerator.device, accelerator.process_index, accelerator.num_processes)
+        progress = self.progress
+        steps = self.bags.steps(progress.step, self.worker)
         bar = progress_bar("Training", "steps", total=self.schedule.total_steps, initial=progress.step)
-        with bar, deferred_signals() as signalled:
+        with bar, repeatable(self.worker.device), deferred_signals() as signalled:
             interrupted = False
             while not (progress.stopped_by or interrupted):
                 started = time.perf_counter()
@@ -174,21 +191,29 @@ class TrainingLoop:
         torch.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
         if not self.model.training:
             self.model.train()
-        terms: dict[str, torch.Tensor] = {}
+        if self.replayed and len(step.passes) == 1:
+            self.losses.append(self.replayed(step.passes[0]))
+            return
+        sums: dict[str, torch.Tensor] = {}
         for batch in step.passes:
             with nullcontext() if batch is step.passes[-1] else self.accelerator.no_sync(self.prepared):
-                with autocast(self.settings.precision, self.accelerator.device):
-                    output = self.forward(**batch)
-                self.accelerator.backward(output.loss)
-            for name, term in {"loss": output.loss, **(output.loss_terms or {})}.items():
-                terms[name] = terms.get(name, 0) + term.detach()
-        self.losses.append(terms)
+                losses = self._losses(batch)
+                self.accelerator.backward(losses["loss"])
+            for name, loss in losses.items():
+                sums[name] = sums.get(name, 0) + loss.detach()
+        self.losses.append(sums)
+
+    def _losses(self, batch: Batch) -> dict[str, torch.Tensor]:
+        with autocast(self.settings.precision, self.accelerator.device):
+            output = self.forward(**batch)
+        return {"loss": output.loss, **(output.loss_terms or {})}
 
     def train_step(self, step: Step) -> None:
         progress = self.progress
         self.accumulate_gradients(step)
         steps_used = (progress.step + 0.5) / self.schedule.total_steps
-        self.optimization.step(progress.step, max(steps_used, self.schedule.time_used(progress.seconds)))
+        rate_factor = 1.0 if progress.step < self.first_stage_steps else self.stages.second_rate
+        self.optimization.step(progress.step, max(steps_used, self.schedule.time_used(progress.seconds)), rate_factor)
         progress.step += 1
         progress.sentences += step.sentences
 
@@ -238,7 +263,8 @@ class TrainingLoop:
         terms = ", ".join(f"{name} {value:.3f}" for name, value in losses.items())
         logger.info(f"Epoch {epoch:.3g}: {terms}; validation average precision {score:.4f}")
 
-        progress.stale_validations = 0 if score > progress.best_score else progress.stale_validations + 1
+        is_hopeful = score > progress.best_score or progress.step <= self.first_stage_steps
+        progress.stale_validations = 0 if is_hopeful else progress.stale_validations + 1
         # On a tie the later weights win: a small split can be ranked perfectly long before scores are confident.
         if score >= progress.best_score:
             progress.best_score, progress.best_step = score, progress.step

@@ -27,9 +27,8 @@ class Optimization:
         for transformer in model.transformers():
             transformer.get_input_embeddings().requires_grad_(not settings.freeze_token_vectors)
         tables = model.word_tables()
-        sparse = settings.sparse_words and not settings.compile  # the compiler has no sparse gradients
-        for table in tables:
-            table.sparse = sparse
+        for table in tables:  # neither NCCL nor the compiler takes sparse gradients
+            table.sparse = settings.sparse_words and table.weight.is_cpu and not settings.compile
         words = [table.weight for table in tables]
         learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
         in_transformers = {parameter for module in model.transformers() for parameter in module.parameters()}
@@ -44,7 +43,7 @@ class Optimization:
         self.optimizers = {"rest": self._optimizer(rest, settings.weight_decay)}
         if words:
             decay = 0.0 if settings.sparse_words else settings.weight_decay
-            self.optimizers["words"] = self._optimizer(words, decay, sparse)
+            self.optimizers["words"] = self._optimizer(words, decay, settings.sparse_words)
         if context:
             self.rates["context"] = CONTEXT_RATE_FACTOR * settings.learning_rate
             self.optimizers["context"] = self._optimizer(context, settings.weight_decay)
@@ -56,16 +55,18 @@ class Optimization:
             return torch.optim.SGD(parameters, weight_decay=decay, fused=not sparse)
         if sparse:
             return torch.optim.SparseAdam(parameters)
-        if self.settings.optimizer == "amsgrad":
-            return torch.optim.Adam(parameters, weight_decay=decay, amsgrad=True, fused=True)
-        return torch.optim.AdamW(parameters, weight_decay=decay, fused=True)
+        if self.settings.optimizer == "adamw":
+            return torch.optim.AdamW(parameters, weight_decay=decay, fused=True)
+        return torch.optim.Adam(
+            parameters, weight_decay=decay, amsgrad=self.settings.optimizer == "amsgrad", fused=True
+        )
 
     @property
     def evaluated_model(self) -> RelationPreTrainedModel:
         """The weights that are validated and saved."""
         return self.model if self.average is None else self.average
 
-    def step(self, number: int, middle: float) -> None:
+    def step(self, number: int, middle: float, rate_factor: float = 1.0) -> None:
         """Apply the gradients of step `number`, whose `middle` is this far through the run, from 0 to 1."""
         if self.settings.max_grad_norm:
             torch.nn.utils.clip_grad_norm_(self.clipped, self.settings.max_grad_norm, foreach=True)
@@ -74,7 +75,9 @@ class Optimization:
                 share = max(0.0, min(middle / WARMUP_SHARE, (1 - middle) / (1 - WARMUP_SHARE)))
             else:
                 share = min(1.0, (number + 1) / ENCODER_WARMUP_STEPS) if name == "encoder" else 1.0
-            optimizer.param_groups[0]["lr"] = self.rates[name] * share
+            optimizer.param_groups[0]["lr"] = self.rates[name] * share * rate_factor
+            if isinstance(optimizer, torch.optim.SparseAdam):
+                _keep_rows_in_use(optimizer.param_groups[0]["params"])
             optimizer.step()
             optimizer.zero_grad()
         if self.average is not None and number % AVERAGING_INTERVAL == 0:
@@ -96,3 +99,9 @@ class Optimization:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
+
+
+def _keep_rows_in_use(tables: Sequence[torch.Tensor]) -> None:
+    for table in tables:
+        if table.grad is not None and not table.grad.is_sparse:
+            table.grad = table.grad.to_sparse(sparse_dim=1)

@@ -12,7 +12,7 @@ from ..models.passage_inputs import PassageInputs, window_batches
 from ..models.tagging import listed_share, tag_targets
 from ..models.windows import Window
 from ..runtime.processes import even_shares
-from .batching import Batch, Step, as_floats
+from .batching import Batch, Step, Worker, as_floats
 from .settings import TrainingSettings
 
 PAIRS_PER_WINDOW = 30  # the loss is a sum over pairs divided by this, so that a pair weighs the same in any window
@@ -37,13 +37,13 @@ class TrainingPassages:
         self.step_size = settings.passage_batch_size * settings.gradient_accumulation_steps
         self.steps_per_epoch = math.ceil(len(windows) / self.step_size)
 
-    def steps(self, first: int, device: torch.device, rank: int = 0, ranks: int = 1) -> Iterator[Step]:
+    def steps(self, first: int, worker: Worker) -> Iterator[Step]:
         """The steps from `first` on, without end."""
         epoch, start = divmod(first, self.steps_per_epoch)
         while True:
             groups = self._epoch_groups(epoch)
             for number in range(start, self.steps_per_epoch):
-                yield self._step(groups[number], epoch * self.steps_per_epoch + number, device, rank, ranks)
+                yield self._step(groups[number], epoch * self.steps_per_epoch + number, worker)
             epoch, start = epoch + 1, 0
 
     def _epoch_groups(self, epoch: int) -> list[np.ndarray]:
@@ -54,17 +54,17 @@ class TrainingPassages:
         groups = np.split(order, range(self.step_size, len(order), self.step_size))
         return [groups[place] for place in rng.permutation(len(groups))]
 
-    def _step(self, chosen: np.ndarray, step: int, device: torch.device, rank: int, ranks: int) -> Step:
+    def _step(self, chosen: np.ndarray, step: int, worker: Worker) -> Step:
         windows = [self.windows[place] for place in chosen]
         untyped = np.random.default_rng([self.settings.seed, step, 1]).random(len(windows)) < UNTYPED_SHARE
-        totals = np.full(2, PAIRS_PER_WINDOW * len(windows) / ranks)
-        mine, weight = even_shares(np.array([len(window.ids) for window in windows]), ranks)[rank], 1
+        totals = np.full(2, PAIRS_PER_WINDOW * len(windows) / worker.ranks)
+        mine, weight = even_shares(np.array([len(window.ids) for window in windows]), worker.ranks)[worker.rank], 1
         if not len(mine):  # every process must join the gradient exchange, if only with a window that weighs nothing
             mine, weight = np.zeros(1, int), 0
         longest = max(len(window.ids) for window in windows)
-        size = max(1, min(self.settings.passage_batch_size, self.settings.max_batch_tokens // longest))
+        size = max(1, min(self.settings.passage_batch_size, worker.max_tokens // longest))
         passes = [
-            self._pass([windows[place] for place in part], untyped[part], weight, totals, device)
+            self._pass([windows[place] for place in part], untyped[part], weight, totals, worker.device)
             for part in np.split(mine, range(size, len(mine), size))
         ]
         return Step(passes, sum(window.sentence_count for window in windows))

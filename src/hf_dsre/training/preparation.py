@@ -17,16 +17,17 @@ from ..kb.priors import entity_vectors, holds_vectors, prior_means
 from ..kb.settings import TransESettings
 from ..kb.sources import KbSource
 from ..models.bags import EncodedBags
-from ..models.configuration_parts import KbContextSettings, ReaderSettings
+from ..models.configuration_parts import KbContextSettings, KbTripleSettings, ReaderSettings
 from ..models.scoring import log_shortened
 from ..runtime.errors import InputError
 from ..runtime.memory import without_cycle_collection
-from .batching import Examples, TrainingBags
+from .batching import Examples, Extras, TrainingBags
 from .building import build
 from .context import TrainingFacts
 from .passage_batching import TrainingPassages
 from .recipe import Recipe
 from .settings import FOR_BAGS_ONLY, FOR_PASSAGES_ONLY
+from .triples import TrainingTriples
 
 logger = logging.getLogger(__name__)
 
@@ -63,14 +64,16 @@ class Preparation:
 
     def _context_kb(self) -> KbIndex | None:
         kb = self.kb_source
-        if not (kb and KbContextSettings in self.recipe.parts):
+        if not (kb and {KbContextSettings, KbTripleSettings} & self.recipe.parts.keys()):
             return None
         if vectors := next((path for path in kb.paths if holds_vectors(path)), None):
+            if KbTripleSettings in self.recipe.parts:
+                raise InputError(f"{vectors} holds vectors, and {self.recipe.name} needs triples.")
             logger.warning(
                 f"{vectors} holds vectors, and KB context needs triples. {self.recipe.name} goes on without."
             )
             return None
-        if self.settings.compile:
+        if self.settings.compile and KbContextSettings in self.recipe.parts:
             raise InputError("compile needs batches of fixed shapes, which KB context does not have.")
         return kb_without_held_out(kb, self.data, self.data.symmetric)
 
@@ -131,7 +134,11 @@ class Preparation:
             inputs = passage_inputs(self.passages, config, self.kb)
             return TrainingPassages(self.passages, windows, inputs, self.settings, taught)
         labels = self.processor.encode_labels(self.train["relations"].to_pylist())
-        return TrainingBags(self._encoded, labels, is_na(self.train), self.priors, kept, self.settings, taught)
+        triples = None
+        if self.kb and KbTripleSettings in self.recipe.parts:
+            triples = TrainingTriples.of(self.kb.triples, self.train, self._encoded)
+        extras = Extras(self.model.stages(), self.priors, triples, taught)
+        return TrainingBags(self._encoded, labels, is_na(self.train), kept, self.settings, extras)
 
     @cached_property
     def _encoded(self) -> EncodedBags:

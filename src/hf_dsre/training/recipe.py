@@ -20,9 +20,9 @@ Published = dict[str, dict[str, float]]  # each corpus's figures
 
 RECIPES = Path(__file__).with_name("recipes")
 BUILT_IN = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
-# What a recipe for word vectors needs to fit in memory when it is given a transformer.
 _MAX_CHARACTERS, _MAX_NESTING = 100_000, 20
-_WITH_ENCODER = {"max_batch_tokens": 4096, "max_bag_size": 32}
+# What a recipe for word vectors needs to fit in memory when it is given a transformer.
+_WITH_ENCODER = {"max_bag_size": 32}
 # One command line often serves several recipes, so a recipe that cannot use these says so and goes on.
 OPTIONAL_INPUTS = ("kb", "word_vectors")
 
@@ -138,7 +138,7 @@ def load_recipe(
                 f"`hf-dsre train {recipe} --help` lists those that it uses."
             )
         logger.warning(f"{file.name} has no use for {flag} here, and goes on without it.")
-    if chosen.training.needs_priors(chosen.parts) and not chosen.training.kb:
+    if chosen.training.needs_kb(chosen.parts) and not chosen.training.kb:
         raise InputError(f"{file.name} needs a knowledge base with these settings: pass --kb.")
     return chosen
 

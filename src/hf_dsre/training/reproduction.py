@@ -13,9 +13,9 @@ from ..files.columns import ColumnNames
 from ..files.opening import PathLike
 from ..runtime.errors import InputError, suggestion
 from .building import describe_saved
-from .recipe import OPTIONAL_INPUTS, Values, checked, load_recipe, read_recipe
+from .recipe import BUILT_IN, OPTIONAL_INPUTS, Values, checked, load_recipe, read_recipe
 from .run import train
-from .tables import ABLATIONS, ROW_RECIPES, TABLES
+from .tables import ROW_RECIPES, TABLES
 
 logger = logging.getLogger(__name__)
 
@@ -85,8 +85,8 @@ def _changes_for(row: str, given: Values, corpus: str | None) -> Values:
     """The settings that the row has a use for. What it lacks is refused here, before any row is trained."""
     file, start = read_recipe(ROW_RECIPES[row]), given.get("init_from")
     used = file.resolve(given, corpus, describe_saved(str(start)) if start else None).settings()
-    # An ablation stays one, whatever is given for the other rows.
-    kept = file.own if row in ABLATIONS else {}
+    # An ablation or a variant stays one, whatever is given for the other rows.
+    kept = {} if row in BUILT_IN else file.own
     changes = {name: value for name, value in given.items() if name in used and name not in kept}
     load_recipe(ROW_RECIPES[row], changes, corpus, describe_saved)
     return changes

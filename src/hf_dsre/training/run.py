@@ -24,8 +24,9 @@ from ..hub.folder import METRICS
 from ..hub.pushing import check_can_push, push
 from ..inference.loading import CROSS_FIT, load_model
 from ..kb.sources import Kb, KbSource
+from ..models.devices import resolve_precision
 from ..models.modeling_relation import RelationPreTrainedModel
-from ..models.scoring import Scorer, resolve_precision
+from ..models.scoring import Scorer
 from ..runtime.errors import InputError
 from ..runtime.processes import process_state
 from . import checkpoints

@@ -8,9 +8,12 @@ from ..models.configuration_parts import (
     HierarchySettings,
     KbContextSettings,
     KbPriorSettings,
+    KbTripleSettings,
+    LanguageModelSettings,
     PartSettings,
     PcnnWordSettings,
     ReaderSettings,
+    ResideSettings,
     TransformerSettings,
     WordSettings,
 )
@@ -37,6 +40,13 @@ class HierarchyFileSettings(Settings):
     hierarchy: str | None = setting(
         None, "a table of child and parent, in place of the hierarchy in the relation names"
     )
+
+
+class SideSettings(Settings):
+    title: ClassVar[str] = "inputs"
+
+    parser: str | None = setting(None, "an installed spaCy pipeline, for the sentences that come without a parse")
+    aliases: str | None = setting(None, "a table of relation and alias: the phrases that state each relation")
 
 
 class KbSettings(Settings):
@@ -74,7 +84,9 @@ class BatchSettings(Settings):
     title: ClassVar[str] = "batches"
 
     gradient_accumulation_steps: int = setting(1, "batches in a step", least=1)
-    max_batch_tokens: int = setting(32768, "tokens in a forward pass; a larger batch takes several", least=1)
+    max_batch_tokens: int | None = setting(
+        None, "tokens in a forward pass, by default what suits the model and the device", least=1
+    )
 
 
 class BagBatchSettings(Settings):
@@ -84,6 +96,7 @@ class BagBatchSettings(Settings):
     max_bag_size: int | None = setting(None, "train on a fresh sample of this many sentences of a larger bag", least=1)
     bag_per_relation: bool = setting(False, "train on a pair once for each of its relations")
     na_share: float = setting(1.0, "the share of NA bags that each epoch draws", most=1)
+    class_balance: float = setting(0.0, "weigh a bag by its relation's count to the power of minus this", most=1)
     require_prior: bool = setting(False, "drop the training pairs that have no KB prior")
 
 
@@ -111,7 +124,7 @@ class OptimisationSettings(Settings):
     title: ClassVar[str] = "optimisation"
 
     optimizer: str = setting(
-        "adamw", "for all weights but a transformer's, which take AdamW", choices=("sgd", "amsgrad", "adamw")
+        "adamw", "for all weights but a transformer's, which take AdamW", choices=("sgd", "adam", "amsgrad", "adamw")
     )
     learning_rate: float = setting(1e-3, "the peak rate")
     schedule: str = setting(
@@ -191,6 +204,7 @@ class TrainingSettings(
     StartSettings,
     NewModelSettings,
     HierarchyFileSettings,
+    SideSettings,
     KbSettings,
     KbEmbeddingSettings,
     ScheduleSettings,
@@ -213,13 +227,17 @@ class TrainingSettings(
     def needs_priors(self, model: ModelParts) -> bool:
         return KbPriorSettings in model or self.require_prior
 
+    def needs_kb(self, model: ModelParts) -> bool:
+        return KbTripleSettings in model or self.needs_priors(model)
+
     def groups_in_use(self, model: ModelParts) -> list[type[Settings]]:
         is_new, on_transformer = self.init_from is None, TransformerSettings in model
         hierarchy = model.get(HierarchySettings)
         conditions: dict[type[Settings], bool] = {
             NewModelSettings: is_new,
             HierarchyFileSettings: isinstance(hierarchy, HierarchySettings) and hierarchy.num_levels > 1,
-            KbSettings: KbContextSettings in model or self.needs_priors(model),
+            KbSettings: KbContextSettings in model or self.needs_kb(model),
+            SideSettings: is_new and ResideSettings in model,
             CrossFitSettings: ReaderSettings not in model,
             PassageSettings: ReaderSettings in model,
             KbEmbeddingSettings: KbPriorSettings in model,
@@ -227,7 +245,7 @@ class TrainingSettings(
             TransformerTrainingSettings: on_transformer,
             CompileSettings: PcnnWordSettings in model and not on_transformer,
             ContextSettings: not self.names_only,
-            MarkerSettings: is_new and on_transformer and ReaderSettings not in model,
+            MarkerSettings: is_new and on_transformer and not {ReaderSettings, LanguageModelSettings} & model.keys(),
             VocabularySettings: is_new and not on_transformer,
             EntityEntrySettings: is_new and PcnnWordSettings in model and not on_transformer,
         }

@@ -5,9 +5,10 @@ from pathlib import Path
 from .recipe import BUILT_IN, RECIPES
 
 ABLATIONS = {path.stem: path for path in sorted(RECIPES.glob("ablations/*.yaml"))}
-ROW_RECIPES: dict[str, Path] = {**BUILT_IN, **ABLATIONS}
+VARIANTS = {path.stem: path for path in sorted(RECIPES.glob("variants/*.yaml"))}
+ROW_RECIPES: dict[str, Path] = {**BUILT_IN, **ABLATIONS, **VARIANTS}
 TABLES = {
-    "rhia-eop": ["pcnn-att", "hnre", "cora", "rhia-eop", *ABLATIONS, "rhia-eop-bert"],
-    "vae": ["pcnn-att", "vae-baseline", "vae-normal", "vae-kb"],
+    "rhia-eop": ["pcnn-att", "hnre", "tohre", "cora", *VARIANTS, "rhia-eop", *ABLATIONS, "rhia-eop-bert"],
+    "vae": ["vae-baseline", "vae-normal", "vae-kb", "pcnn-att", "joint-nre", "reside", "intra-inter", "distre"],
     "ours": ["pcnn-att", "pare", "fast", "best", "reader"],
 }

@@ -40,7 +40,7 @@ class Vocabulary:
         for bag in located_bags(train):
             for sentence in bag:
                 chunks.update(sentence.text.split())
-            names.update({text[start:end] for text, *spans, _ in bag for start, end in spans})
+            names.update({text[start:end] for text, head, tail, *_ in bag for start, end in (head, tail)})
         counts: Counter[str] = Counter()
         for chunk, count in chunks.items():
             for word in _words(self.backend, chunk):

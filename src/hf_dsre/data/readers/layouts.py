@@ -11,6 +11,7 @@ from ...files.grids import KEYS, Record, Records
 from ...files.tables import Objects
 from ...runtime.errors import InputError
 from ..rows import Row
+from .corenlp import parse_of
 from .roles import COLUMNS
 from .spans import Entity, in_characters, in_tokens, parsed_span, without_markers
 
@@ -78,9 +79,10 @@ def sentence(line: int, record: Record) -> list[Row]:
     elif is_list(tokens := unprinted(record.get("tokens"))) and not in_characters(text, head, tail):
         text, head, tail = in_tokens(tokens, head, tail)
     text = text if isinstance(text, str) else text_of(text)
-    return [
-        Row(line, text, head.name, tail.name, relations, head.id, tail.id, head.span, tail.span, head.type, tail.type)
-    ]
+    annotation = record.get("corenlp")
+    parse = parse_of(annotation, text) if isinstance(annotation, dict) else None
+    ids, spans, types = (head.id, tail.id), (head.span, tail.span), (head.type, tail.type)
+    return [Row(line, text, head.name, tail.name, relations, *ids, *spans, *types, parse)]
 
 
 def triples(line: int, record: Record) -> list[Row]:
@@ -118,13 +120,18 @@ def _triple(item: object) -> list[Record]:
 def bag(line: int, record: Record) -> list[Row]:
     """A whole bag, as the pipeline takes it."""
     items = [item if isinstance(item, dict) else {"text": item} for item in list_of(record["sentences"], "'sentences'")]
-    return [
+    rows = [
         row
         for item in items or [{}]
         for row in sentence(
             line, {**record, "text": item.get("text"), "head_span": item.get("head"), "tail_span": item.get("tail")}
         )
     ]
+    if record.get("parses") is None:
+        return rows
+    if len(parses := list_of(record["parses"], "'parses'")) != len(rows):
+        raise InputError("'parses' must have one for each sentence")
+    return [row._replace(parse=parse) for row, parse in zip(rows, parses, strict=True)]
 
 
 def without_fewrel_groups(objects: Objects) -> Objects:

@@ -34,6 +34,8 @@ COLUMNS = Columns(
         "entities": "entities",
         "tags": "tags ner_tags",
         "title": "title",
+        "parses": "parses",
+        "corenlp": "corenlp",
     },
     required=("text",),
     example=("text", "head", "tail"),

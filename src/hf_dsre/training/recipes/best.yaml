@@ -11,7 +11,6 @@ attention_dropout: false
 epochs: 3
 min_steps: 300
 batch_size: 32
-max_batch_tokens: 4096
 max_bag_size: 4
 max_support: 4
 na_share: 0.5

@@ -4,7 +4,6 @@ encoder: google-bert/bert-base-uncased
 epochs: 4
 patience: 2
 batch_size: 32
-max_batch_tokens: 4096
 max_bag_size: 12
 optimizer: adamw
 learning_rate: 1.0e-3

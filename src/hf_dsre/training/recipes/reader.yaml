@@ -7,7 +7,6 @@ epochs: 3
 min_steps: 1200
 validations_per_epoch: 0.5
 batch_size: 32
-max_batch_tokens: 4096
 max_bag_size: 4
 na_share: 0.5
 optimizer: adamw

@@ -3,7 +3,6 @@ base: rhia-eop
 encoder: google-bert/bert-base-uncased
 markers: false
 encoder_learning_rate: 2.0e-5
-max_batch_tokens: 4096
 max_bag_size: 32
 published:
   nyt10-570k: {average_precision: 0.593, max_f1: 0.584, p@100: 0.915, p@200: 0.91, p@300: 0.881}
