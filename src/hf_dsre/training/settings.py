@@ -234,7 +234,7 @@ class TrainingSettings(
         is_new, on_transformer = self.init_from is None, TransformerSettings in model
         hierarchy = model.get(HierarchySettings)
         conditions: dict[type[Settings], bool] = {
-            NewModelSettings: is_new,
+            NewModelSettings: is_new and not {KbTripleSettings, ResideSettings} & model.keys(),
             HierarchyFileSettings: isinstance(hierarchy, HierarchySettings) and hierarchy.num_levels > 1,
             KbSettings: KbContextSettings in model or self.needs_kb(model),
             SideSettings: is_new and ResideSettings in model,
