@@ -129,6 +129,15 @@ def write_language_model(folder, seed=0):
     return folder
 
 
+def fact_of(head, relation, tail, score, known=False, **others):
+    text = f"{head} met {tail}."
+    spans = {"head": [0, len(head)], "tail": [len(head) + 5, len(text) - 1]}
+    evidence = {"text": text, "weight": 1.0, **spans, "document": "d1", "start": 7, "end": 7 + len(text)}
+    names = {"head": head, "relation": relation, "tail": tail, "head_id": head, "tail_id": tail}
+    figures = {"score": score, "text_score": score, "known": known, "sentences": 1}
+    return {**names, **figures, "head_type": "PER", "tail_type": None, "evidence": [evidence], "kb_paths": [], **others}
+
+
 def kb_of(kb, language=None, **options):
     return read_triples(KbSource.of(kb, **options), language)
 

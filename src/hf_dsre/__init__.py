@@ -34,6 +34,7 @@ _FUNCTIONS = {
     "predict": "inference.predictions",
     "extract": "inference.extraction",
     "iter_facts": "inference.extraction",
+    "most_instructive": "inference.review",
     "load_metric": "evaluation.evaluating",
     "evaluate": "reports.evaluation",
     "write_facts": "reports.fact_files",

@@ -98,6 +98,10 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     _add_columns(parser, "--columns", "such as text=snippet,head=drug")
 
 
+def _add_reviewed(parser: argparse.ArgumentParser, use: str) -> None:
+    parser.add_argument("--reviewed", action="append", metavar="FILE", help=f"a curator's decisions: {use}")
+
+
 def _add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output-dir", required=True, metavar="DIR")
     parser.add_argument("--overwrite", action="store_true", help="replace what is there")
@@ -134,6 +138,7 @@ def _add_data_commands(command: _Commands) -> None:
     parser.add_argument("--min-count", type=_count, metavar="N", help="keep relations with N pairs in the text (10)")
     parser.add_argument("--na-ratio", type=float, metavar="X", help="NA pairs for each pair with a fact (4)")
     parser.add_argument("--ner", metavar="ID", help="a token-classification model, for entities that the KB lacks")
+    _add_reviewed(parser, "keep the documents with judged pairs, for train")
     parser.add_argument("--seed", type=int, metavar="N")
     parser.add_argument("--json", dest="as_json", action="store_true")
 
@@ -155,6 +160,7 @@ def _add_training_commands(command: _Commands) -> None:
         "--data", required=True, help=f"{_DATA}; several are joined", **command.kb | {"metavar": "DATA"}
     )
     _add_output(parser)
+    _add_reviewed(parser, "learn from them too")
     parser.add_argument("--resume", action="store_true", help="go on with the run in the output folder")
     parser.add_argument("--push-to-hub", metavar="ID", help="upload the model when it is trained")
     parser.add_argument("--public", action="store_true", help="make a new repository public, or publish to one that is")
@@ -197,9 +203,12 @@ def _add_model_commands(command: _Commands) -> None:
     parser.add_argument("--kb", help="says which facts are known, and what surrounds each pair", **command.kb)
     parser.add_argument("--ner", metavar="ID", help="find mentions with this token-classification model")
     parser.add_argument("--add-entities", action="store_true", help="let reader find those that the names lack")
-    parser.add_argument(
-        "--output", nargs="+", action="extend", metavar="FILE", help=".jsonl, .csv, .nt or .html; default: JSON Lines"
-    )
+    endings = ".jsonl, .csv, .parquet, .html, .nt, .ttl, .trig, .nodes.csv or .edges.csv; default: JSON Lines"
+    parser.add_argument("--output", nargs="+", action="extend", metavar="FILE", help=endings)
+    parser.add_argument("--base-iri", action=Once, metavar="IRI", help="in RDF, before each id that is not an IRI")
+    parser.add_argument("--relations", nargs="+", action="extend", metavar="NAME", help="give only these relations")
+    _add_reviewed(parser, "leave out the judged facts, and correct the others' scores")
+    parser.add_argument("--instructive", type=_count, metavar="N", help="give the N new facts that would teach most")
     parser.add_argument("--overwrite", action="store_true", help="replace the output")
     parser.add_argument("--new-only", action="store_true", help="leave out the facts that the KB has")
     parser.add_argument("--threshold", type=float, metavar="X", help="default: the model's")

@@ -79,19 +79,23 @@ def evaluate(model: list[str], **options: Any) -> Result:
     if len(model) > 1:
         return Result(results, display.metrics(results))
     [metrics] = results.values()
-    return Result(metrics, f"{display.metrics(results)}\n\n{display.relations(metrics)}")
+    return Result(
+        metrics, "\n\n".join([display.metrics(results), display.thresholds(metrics), display.relations(metrics)])
+    )
 
 
 def predict(**options: Any) -> None:
     _print_lines(hf_dsre.predict(**options))
 
 
-def extract(output: list[str] | None = None, overwrite: bool = False, **options: Any) -> None:
+def extract(
+    output: list[str] | None = None, overwrite: bool = False, base_iri: str | None = None, **options: Any
+) -> None:
     facts = hf_dsre.iter_facts(**options)
-    if output:
-        inputs = [options["documents"], options.get("names"), *options.get("kb", ())]
-        refuse_replacing([Path(name).expanduser() for name in output], inputs)
-        hf_dsre.write_facts(facts, output, overwrite)
+    if output or base_iri:
+        inputs = [options["documents"], options.get("names"), *options.get("kb", ()), *options.get("reviewed", ())]
+        refuse_replacing([Path(name).expanduser() for name in output or ()], inputs)
+        hf_dsre.write_facts(facts, output or [], overwrite, base_iri)
     else:
         _print_lines(facts)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from hf_dsre.evaluation.results import Figures, Metrics, figures
+from hf_dsre.evaluation.results import Figures, Metrics, figures, telling_figures, telling_groups
 
 if TYPE_CHECKING:  # no command waits for another's libraries
     from hf_dsre.data.summary import DataSummary
@@ -13,7 +13,7 @@ if TYPE_CHECKING:  # no command waits for another's libraries
 
 def _cell(value: object) -> str:
     if value is None:
-        return "undefined"
+        return ""
     if isinstance(value, str):  # a user's text must not carry escape codes to the terminal
         return "".join(character if character.isprintable() else " " for character in value)
     return f"{value:.3f}" if isinstance(value, float) else f"{value:,}"
@@ -26,18 +26,30 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def metrics(results: dict[str, Metrics]) -> str:
+    names = telling_figures(results.values())
+
     def flat(result: Metrics) -> Figures:
-        shown = {"bags": result["bags"], "facts": result["facts"], "threshold": result["threshold"], **figures(result)}
+        shown: Figures = {"bags": result["bags"], "facts": result["facts"], "threshold": result["threshold"]}
+        shown |= {name: figures(result)[name] for name in names}
         for title, groups in (
             ("sentences kept:", result["sentences_kept"]),
             ("long tail", result.get("long_tail", {})),
         ):
-            for part, values in groups.items():
+            for part, values in telling_groups(groups, result["relation_count"]).items():
                 shown |= {f"{title} {part.replace('_', ' ')}, {name}": value for name, value in values.items()}
         return shown
 
     columns = [flat(result) for result in results.values()]
-    return table(["", *results], ([name, *(column.get(name) for column in columns)] for name in columns[0]))
+    rows = dict.fromkeys(name for column in columns for name in column)
+    return table(["", *results], ([name, *(column.get(name) for column in columns)] for name in rows))
+
+
+def thresholds(result: Metrics) -> str:
+    rows = (
+        [wanted, *(cut.values() if cut else ("not reached", None, None, None))]
+        for wanted, cut in result["thresholds"].items()
+    )
+    return table(["wanted precision", "threshold", "precision", "recall", "count"], rows)
 
 
 def relations(result: Metrics) -> str:

@@ -103,3 +103,10 @@ def test_a_model_is_not_evaluated_on_the_part_of_a_file_that_it_trained_on(tmp_p
 def test_the_threshold_lies_halfway_to_the_next_score(other, threshold):
     scores, labels = np.array([[0.9], [0.75], [other]], np.float32), np.array([[True], [True], [False]])
     assert Ranking.of(scores, labels).best_threshold() == threshold
+
+
+def test_a_cut_is_the_lowest_threshold_that_gives_the_precision():
+    scores, labels = np.array([0.95, 0.9, 0.8, 0.7, 0.6, 0.5]), np.array([0, 1, 1, 1, 0, 1], bool)
+    ranking = Ranking.of(scores, labels, missed=1)
+    assert ranking.cut_for(0.7) == {"threshold": 0.7, "precision": 0.75, "recall": pytest.approx(0.6), "count": 4}
+    assert ranking.cut_for(0.6)["count"] == 6 and ranking.cut_for(0.8) is None

@@ -15,6 +15,7 @@ from ..data.prepared import PREPARED_FILES, write_prepared
 from ..files.columns import ColumnNames
 from ..files.opening import PathLike
 from ..files.writing import as_file, claimed
+from ..kb.decisions import Decisions, Reviewed, decision_files, read_decisions
 from ..kb.names import Names, NamesSource
 from ..kb.sources import Kb, KbSource
 from ..kb.triples import Triples, read_triples
@@ -40,6 +41,7 @@ MAX_HELD_OUT_NA = 50_000
 _LABELLED = f"""
 CREATE TABLE labelled AS
 SELECT head, tail, sentences, facts.head IS NOT NULL AS is_fact, hash(h.id, $seed, t.id) AS draw,
+       EXISTS (FROM judged WHERE judged.head = pairs.head AND judged.tail = pairs.tail) AS is_judged,
        coalesce(related.split, CASE hash(least(h.id, t.id), greatest(h.id, t.id), $seed) % {round(1 / HELD_OUT_SHARE)}
            WHEN 1 THEN 'validation' WHEN 5 THEN 'test' ELSE 'train' END) AS split
 FROM pairs LEFT JOIN (SELECT DISTINCT head, tail FROM facts) facts USING (head, tail)
@@ -92,6 +94,7 @@ def align(
     relation: str | None = None,
     names_columns: ColumnNames | None = None,
     ner: str | None = None,
+    reviewed: Reviewed | None = None,
 ) -> AlignmentReport:
     """Write the documents as prepared bags and passages. Returns counts, and the coverage of each relation.
 
@@ -107,12 +110,14 @@ def align(
         columns, kb_columns, names_columns: the column for each role whose name is not a usual one.
         relation: the one relation of a KB that has only heads and tails.
         ner: a token-classification model that finds the entities that the KB and the names lack.
+        reviewed: a curator's decisions. The judged pairs are kept, with their documents, for `train` to learn from.
     """
     if not 0 <= na_ratio < 1e9:
         raise InputError(f"na_ratio is a number, 0 or more, not {na_ratio}.")
     folder, language = Path(output_dir).expanduser(), checked_language(language)
     source, named = KbSource.required(kb, kb_columns, relation), NamesSource.of(names, names_columns)
-    inputs = [*source.paths, *(named.paths if named else ())]
+    decisions = read_decisions(reviewed)
+    inputs = [*source.paths, *(named.paths if named else ()), *decision_files(reviewed)]
     stream = read_documents(documents, columns, format, excluded=[*inputs, *(folder / name for name in PREPARED_FILES)])
     with claimed(folder, PREPARED_FILES, overwrite, [*inputs, *as_file(documents)]), without_cycle_collection():
         triples = read_triples(source, language)
@@ -122,7 +127,8 @@ def align(
         finder = Finder(Lexicon(triples, named, relations or ()), language or ENGLISH, ner)
         with scan_documents(stream, triples, finder) as store:
             store.group_pairs()
-            labels = PassageLabels(store)
+            judged = _judged_pairs(store, decisions)
+            labels = PassageLabels(store, judged)
             if not len(labels.facts) and (problem := store.why_empty("sentence")):
                 raise InputError(f"Nothing to align. {problem}")
             coverage = _choose_relations(store, triples, labels, relations, min_count)
@@ -130,7 +136,7 @@ def align(
             in_passages = sorted(name for name, row in coverage.items() if row["kept_in_passages"])
             store.add_kb_types({*in_bags, *in_passages})
             labels.split(seed)
-            counts, na_bags = _sample(store, na_ratio, seed)
+            counts, na_bags = _sample(store, na_ratio, seed, judged)
 
             rows = {split: RowCounts(rows=size) for split, (bags, size) in counts.items() if bags or split == "train"}
             data = BagData(
@@ -152,6 +158,13 @@ def align(
                 "passages": passages,
                 "relations": coverage,
             }
+
+
+def _judged_pairs(store: PairStore, decisions: Decisions) -> np.ndarray:
+    """(pairs, head and tail)"""
+    numbers = store.lexicon.entities
+    pairs = [(numbers[head], numbers[tail]) for head, _, tail in decisions if head in numbers and tail in numbers]
+    return np.array(pairs, np.int32).reshape(-1, 2)
 
 
 def _choose_relations(
@@ -202,10 +215,11 @@ def _why_none_is_kept(
     )
 
 
-def _sample(store: PairStore, na_ratio: float, seed: int) -> tuple[dict[str, tuple[int, int]], int]:
+def _sample(store: PairStore, na_ratio: float, seed: int, judged: np.ndarray) -> tuple[dict[str, tuple[int, int]], int]:
     """Make a table of pairs for each split. Returns each one's bags and sentences, and the number of NA bags."""
     database = store.database
     database.from_arrow(pa.table({"entity": np.arange(len(store.ids), dtype=np.int32), "id": store.ids})).create("ids")
+    database.from_arrow(pa.table({"head": judged[:, 0], "tail": judged[:, 1]})).create("judged")
     database.execute(_LABELLED, {"seed": seed})
     counts, na_bags = {}, 0
     for split in SPLITS:
@@ -214,7 +228,7 @@ def _sample(store: PairStore, na_ratio: float, seed: int) -> tuple[dict[str, tup
         wanted = min(
             others, round(na_ratio * facts) if split == "train" else max(MAX_HELD_OUT_NA, round(na_ratio * facts))
         )
-        drawn = f"({pairs} AND NOT is_fact ORDER BY draw LIMIT {wanted})"
+        drawn = f"({pairs} AND NOT is_fact ORDER BY is_judged AND split = 'train' DESC, draw LIMIT {wanted})"
         database.execute(f"CREATE TABLE {split}_pairs AS ({pairs} AND is_fact) UNION ALL {drawn}")
         counts[split] = facts + wanted, store.one(f"SELECT coalesce(sum(sentences), 0) FROM {split}_pairs")
         na_bags += wanted

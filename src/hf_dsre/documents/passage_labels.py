@@ -7,14 +7,17 @@ import pyarrow as pa
 
 from ..data.bag_table import SPLITS
 from ..data.passages import FACT, MENTION, SCHEMA
+from ..models.passages import nearby
 from .pairs import PairStore
+from .passages import PassageBlock
 from .splitting import TRAIN, split_pairs
 
 
 class PassageLabels:
-    def __init__(self, store: PairStore) -> None:
+    def __init__(self, store: PairStore, judged: np.ndarray) -> None:
+        """`judged` are pairs whose documents are kept in any case."""
         assert store.kb
-        self.store, self.kb = store, store.kb
+        self.store, self.kb, self.judged = store, store.kb, judged
         self.of_blocks, self.first_passages = [], [0]  # passages are numbered through all blocks
         for block in store.passages():
             self.of_blocks.append(block.facts(self.kb) + np.array([self.first_passages[-1], 0, 0, 0]))
@@ -64,7 +67,14 @@ class PassageLabels:
                 _lists(fact_bounds, fact_columns, FACT),
                 self.split_shares[first : first + len(block.documents)].tolist(),
             ]
-            yield pa.table(columns, schema=SCHEMA).filter(np.diff(fact_bounds) > 0)
+            yield pa.table(columns, schema=SCHEMA).filter((np.diff(fact_bounds) > 0) | self._has_judged_pair(block))
+
+    def _has_judged_pair(self, block: PassageBlock) -> np.ndarray:
+        is_named = np.isin(block.entities, self.judged)
+        homes, entities = block.homes[is_named], block.entities[is_named]
+        earlier, later = nearby(homes)
+        is_judged = np.isin(self._keys(entities[earlier], entities[later]), self._keys(*self.judged.T))
+        return np.bincount(homes[earlier[is_judged]], minlength=len(block.documents)) > 0
 
 
 def _lists(bounds: np.ndarray, columns: list[pa.Array], kind: pa.StructType) -> pa.ListArray:

@@ -3,12 +3,13 @@
 `missed` counts the facts of relations that the model does not have. They lower recall like any other miss.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from .results import RankingMetrics, RelationMetrics, ThresholdMetrics
+from .results import Cut, RankingMetrics, RelationMetrics, ThresholdMetrics
 
 _SIDES: tuple[Literal["left"], Literal["right"]] = ("left", "right")
 
@@ -50,6 +51,18 @@ class Ranking:
         last = self.thresholds[self.f1().argmax()]
         following = self.ascending[max(0, int(np.searchsorted(self.ascending, last)) - 1)]
         return float(max((last + following) / 2, np.nextafter(following, last)))
+
+    def cut_for(self, precision: float) -> Cut | None:
+        """The lowest threshold that gives at least this precision, rounded as it is shown."""
+        for score in self.thresholds[self.precision >= precision][::-1].tolist():
+            threshold = math.floor(1000 * score) / 1000
+            hits, count = (
+                len(each) - int(np.searchsorted(each, threshold)) for each in (self.fact_scores, self.ascending)
+            )
+            if hits >= precision * count:
+                recall = float(self.recall[-1]) * hits / len(self.fact_scores)
+                return {"threshold": threshold, "precision": hits / count, "recall": recall, "count": count}
+        return None
 
     def precision_at(self, count: int) -> float:
         """Scores that tie at the cut share the places left."""

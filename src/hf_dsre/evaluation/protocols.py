@@ -8,7 +8,7 @@ from ..models.modeling_context import ContextModel
 from ..models.scoring import Scorer
 from .calibration import calibration_error, fit_calibration, fit_fusion, reliability
 from .metrics import Ranking, macro_hits, ranking_metrics, threshold_metrics
-from .results import Figures, Metrics
+from .results import WANTED_PRECISIONS, Figures, Metrics
 from .splits import BagSplit, PassageSplit, Split
 
 HITS_AT = (10, 15, 20)
@@ -42,7 +42,7 @@ def choose_threshold(split: Split, scores: np.ndarray, is_calibrated: bool) -> f
 
 def split_metrics(split: Split, scores: np.ndarray, scorer: Scorer) -> Metrics:
     config, missed = scorer.model.config, sum(split.missed.values())
-    bins = reliability(scores, split.labels)
+    bins, ranking = reliability(scores, split.labels), Ranking.of(scores, split.labels, missed)
     metrics: Metrics = {
         "bags": len(scores),
         "facts": int(split.labels.sum()) + missed,
@@ -50,6 +50,8 @@ def split_metrics(split: Split, scores: np.ndarray, scorer: Scorer) -> Metrics:
         **threshold_metrics(scores, split.labels, config.threshold, split.relations, split.missed),
         "calibration_error": calibration_error(bins),
         "reliability": bins,
+        "thresholds": {str(wanted): ranking.cut_for(wanted) for wanted in WANTED_PRECISIONS},
+        "relation_count": len(split.relations),
         "unknown_relations": split.missed,
         "sentences_kept": _sentences_kept(split, scores, scorer) if isinstance(split, BagSplit) else {},
     }

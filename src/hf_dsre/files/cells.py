@@ -11,7 +11,27 @@ from typing import Any, Self
 from ..runtime.errors import InputError
 
 XSD_STRING = "http://www.w3.org/2001/XMLSchema#string"
+RIGHT, WRONG = "right", "wrong"  # a curator's verdicts
+# Those of the CSV that `extract` writes, in which cells are `guarded`.
+FACT_COLUMNS = (
+    *(
+        "head",
+        "relation",
+        "tail",
+        "score",
+        "known",
+        "head_id",
+        "tail_id",
+        "sentences",
+        "text",
+        "document",
+        "start",
+        "end",
+    ),
+    *("text_score", "head_type", "tail_type", "head_span", "tail_span", "verdict"),
+)
 
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _PRINTED_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED}),?\s*)*\]")
 
@@ -38,6 +58,19 @@ def text_of(value: object) -> str:
     if isinstance(value, float) and value.is_integer():  # spreadsheets and DataFrames with gaps hold 12 as 12.0
         return str(int(value))
     return "" if value is None or value != value else str(value)
+
+
+def guarded(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+def is_judged_wrong(verdict: object) -> bool:
+    return isinstance(verdict, str) and verdict.strip().lower() == WRONG
 
 
 def is_list(value: object) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..runtime.errors import InputError
-from .cells import text_of
+from .cells import text_of, unguarded
 from .columns import Columns
 from .delimited import DELIMITERS, Cells, read_rows, split_lines
 from .kinds import Kind, kind_of
@@ -64,6 +64,7 @@ def grid_records(path: Path, columns: Columns) -> Records:
     taken = (f"{role} is {header[at].strip() if header else f'column {at + 1}'}" for role, at in places.items())
     logger.info(f"{path.name}: {', '.join(taken)}.")
     needed, last = (max(places.get(role, 0) for role in roles) + 1 for roles in (columns.required, places))
+    is_guarded = set(header or ()) >= {"head_id", "tail_id", "score", "known"}  # as `extract` writes it
     for number, cells in layout.grid.rows():
         if number < layout.first_line or cells == header:  # files that were joined end to end repeat it
             continue
@@ -74,6 +75,8 @@ def grid_records(path: Path, columns: Columns) -> Records:
                     f"Quote cells that hold a {layout.grid.name} or a line break. {columns.advice}."
                 )
             cells += [""] * (last - len(cells))
+        if is_guarded:
+            cells = list(map(unguarded, cells))
         record: Record = {role: cells[place] for role, place in places.items()}
         if rest:
             record[rest] = cells[width:]

@@ -33,3 +33,8 @@ def split_in_name(file: str) -> str | None:
     """Told by the last word of the name that names one, as in `nyt_train.txt` or `CDR_TestSet.txt`."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", file).lower().replace("development", "dev"))
     return next((SPLIT_WORDS[word] for word in reversed(words) if word in SPLIT_WORDS), None)
+
+
+def short_name(name: str) -> str:
+    """A Hub id as it is, and a file without its folders, which are the user's own business."""
+    return Path(name).expanduser().absolute().name if is_local(name) else name

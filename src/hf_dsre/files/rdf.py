@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import IO
 from urllib.parse import quote, unquote
@@ -15,6 +16,8 @@ from .kinds import ending
 from .opening import open_bytes
 
 OWN = "urn:hf-dsre:"  # for ids that are not IRIs
+TERMS, ABOUT_A_FACT = "urn:hf-dsre-term:", "urn:hf-dsre-fact:"  # what `extract` says of a fact is not part of a KB
+OWN_ID = f"{TERMS}id"
 
 _FORMATS = {".nq": ox.RdfFormat.N_QUADS, ".trig": ox.RdfFormat.TRIG}  # Turtle takes N-Triples too
 _IRI = re.compile(r'(?:https?|urn|ftp):[^\x00-\x20<>"{}|^`\\]+')
@@ -42,10 +45,15 @@ def _opened(path: Path, what: str) -> Iterator[IO[bytes]]:
 
 
 def read_statements(path: Path) -> Iterator[tuple[str, str, str]]:
+    own_ids: dict[str, str] = {}
     with _opened(path, "RDF") as file:
         # Public dumps hold IRIs that are not quite valid.
         for quad in ox.parse(file, _FORMATS.get(ending(path), ox.RdfFormat.TURTLE), lenient=True):
-            yield _text(quad.subject), _text(quad.predicate), _text(quad.object)
+            head, relation, tail = _text(quad.subject), _text(quad.predicate), _text(quad.object)
+            if relation == OWN_ID:
+                own_ids[head] = str(tail)
+            elif not head.startswith(ABOUT_A_FACT):
+                yield own_ids.get(head, head), own_ids.get(relation, relation), own_ids.get(tail, tail)
 
 
 def read_query_results(path: Path) -> Iterator[tuple[int, object]]:
@@ -57,13 +65,34 @@ def read_query_results(path: Path) -> Iterator[tuple[int, object]]:
             yield line, {name: _text(solution[name]) for name in names}
 
 
-def _iri(term: str) -> str:
-    return f"<{term}>" if _IRI.fullmatch(term) else f"<{OWN}{quote(term, safe='/')}>"
+def _is_iri(text: str) -> bool:
+    try:
+        return bool(_IRI.fullmatch(text) and ox.NamedNode(text))
+    except ValueError:
+        return False
 
 
-def statement(head: str, relation: str, tail: str) -> str:
-    """A line of N-Triples."""
-    if not isinstance(tail, Literal):
-        return f"{_iri(head)} {_iri(relation)} {_iri(tail)} .\n"
-    value = ox.Literal(str(tail), datatype=ox.NamedNode(tail.datatype or XSD_STRING))
-    return f"{_iri(head)} {_iri(relation)} {value} .\n"
+class Iris:
+    """Ids as IRIs. One that is none gets the base before it."""
+
+    def __init__(self, base: str | None) -> None:
+        if base and not (_is_iri(base) and base.endswith(("/", "#", ":"))):
+            raise InputError(
+                f"--base-iri is an IRI that ends in /, # or :, such as https://example.org/id/, not {base!r}."
+            )
+        self.base = base or OWN
+        self.term = lru_cache(1 << 16)(self._term)
+
+    def hides(self, own_id: str) -> bool:
+        """Whether a reader of its IRI could not tell the id."""
+        return self.base != OWN and not _is_iri(own_id)
+
+    def _term(self, own_id: str) -> str:
+        return f"<{own_id}>" if _is_iri(own_id) else f"<{self.base}{quote(own_id, safe='/')}>"
+
+    def statement(self, head: str, relation: str, tail: str) -> str:
+        """As N-Triples."""
+        if not isinstance(tail, Literal):
+            return f"{self.term(head)} {self.term(relation)} {self.term(tail)} ."
+        value = ox.Literal(str(tail), datatype=ox.NamedNode(tail.datatype or XSD_STRING))
+        return f"{self.term(head)} {self.term(relation)} {value} ."

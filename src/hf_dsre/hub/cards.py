@@ -7,8 +7,8 @@ from pathlib import Path
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from ..data.bag_data import BagData
-from ..evaluation.results import Figures, Metrics, figures
-from ..files.locations import is_local
+from ..evaluation.results import Figures, Metrics, figures, telling_figures
+from ..files.locations import short_name
 from ..files.opening import checksum
 from ..files.writing import write_text
 from ..models.modeling_relation import RelationPreTrainedModel
@@ -17,12 +17,12 @@ from ..models.sharing import CARD, WEIGHTS
 from .folder import users_modules
 
 _TEMPLATE = Path(__file__).with_name("card_template.md")
-_PATH_SETTINGS = ("word_vectors", "kb", "encoder", "init_from", "hierarchy")
+_PATH_SETTINGS = ("word_vectors", "kb", "encoder", "init_from", "hierarchy", "aliases")
 _MINTZ = "Mintz et al. 2009. Distant supervision for relation extraction without labeled data."
 
 
 def _code(value: object) -> str:
-    """object text as one Markdown code span, safe inside a table."""
+    """Any text as one Markdown code span, safe inside a table."""
     text = " ".join(str(value).split()).replace("|", "\\|")
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
@@ -37,7 +37,8 @@ def write_trained_card(
     metrics: Mapping[str, Metrics],
 ) -> None:
     """`metrics` are by split."""
-    results = {split: figures(measured) for split, measured in metrics.items()}
+    names = telling_figures(metrics.values())
+    results = {split: {name: figures(measured)[name] for name in names} for split, measured in metrics.items()}
     shown = {name: value for name, value in settings.items() if value not in (None, ())}
     shown |= {name: _without_folders(shown[name]) for name in _PATH_SETTINGS if name in shown}
     sizes = ", ".join(f"{len(table):,} {split}" for split, table in data.splits.items())
@@ -59,8 +60,7 @@ def write_converted_card(folder: Path, model: RelationPreTrainedModel, checkpoin
 
 
 def _without_folders(paths: Value) -> str:
-    """Those are the user's own business."""
-    return ", ".join(Path(name).name if is_local(name) else name for name in names_in(paths))
+    return ", ".join(map(short_name, names_in(paths)))
 
 
 def _eval_results(data_name: str, results: Mapping[str, Figures]) -> list[EvalResult]:

@@ -1,7 +1,7 @@
 """The second step of `extract`: one fact from all the candidates for it, ranked, and checked against the KB."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import groupby, islice
 
 import numpy as np
@@ -9,6 +9,7 @@ import orjson
 import pyarrow as pa
 
 from ..documents.pairs import PairStore
+from ..kb.decisions import Triple
 from ..models.facts import Candidate, Fact, KbPath, merged_fact
 
 MAX_PATHS = 3
@@ -43,6 +44,10 @@ SELECT head, relation, tail, score, best_score, best_text_score,
 FROM merged WHERE head = best_head
 QUALIFY place <= $max_evidence
 """
+_REVISE = """
+UPDATE ranked SET best_score = new_score, best_text_score = new_text_score FROM revised
+WHERE ranked.head = revised.head AND ranked.relation = revised.relation AND ranked.tail = revised.tail
+"""
 
 
 class FactMerger:
@@ -62,9 +67,27 @@ class FactMerger:
             table = pa.table([heads, relations, tails, *figures, list(map(orjson.dumps, evidence))], schema=_CANDIDATES)
             self.store.database.from_arrow(table).insert_into("candidates_found")
 
-    def merge(self, symmetric: Collection[str]) -> tuple[int, int]:
-        """Returns the number of facts, and of those that the KB lacks."""
+    def merge(self, symmetric: Collection[str]) -> None:
         self.store.database.execute(_RANKED, {"symmetric": ["", *symmetric], "max_evidence": self.max_evidence})
+
+    def revise(self, revised: Callable[[list[Triple], np.ndarray], np.ndarray]) -> None:
+        """Replace the scores (facts, with the KB and without) by what `revised` makes of them."""
+        database, ids = self.store.database, self.store.ids
+        query = "SELECT head, relation, tail, best_score, best_text_score FROM ranked WHERE place = 1 ORDER BY ALL"
+        table = database.sql(query).to_arrow_table()
+        keys = table.select(["head", "relation", "tail"])
+        rows = zip(*(column.to_pylist() for column in keys.columns), strict=True)
+        triples = [(str(ids[head]), relation, str(ids[tail])) for head, relation, tail in rows]
+        scores = revised(triples, np.column_stack([table["best_score"], table["best_text_score"]]))
+        database.from_arrow(
+            keys.append_column("new_score", [scores[:, 0]]).append_column("new_text_score", [scores[:, 1]])
+        ).create("revised")
+        database.execute(_REVISE)
+
+    def keep(self, threshold: float, relations: list[str]) -> tuple[int, int]:
+        """Drop all other facts. Returns the number that are left, and of those that the KB lacks."""
+        dropped = "DELETE FROM ranked WHERE best_score < ?::FLOAT OR NOT list_contains(?, relation)"
+        self.store.database.execute(dropped, [threshold, relations])
         facts = "SELECT count(*) FROM ranked WHERE place = 1"
         return self.store.one(facts), self.store.one(f"{facts} AND NOT known")
 
@@ -83,6 +106,7 @@ class FactMerger:
                     for place in places
                 ]
                 fact = merged_fact(candidates, self.max_evidence)
+                fact["score"] = best["best_score"]
                 fact["known"] = best["known"] if self.store.kb else None
                 fact["sentences"], fact["kb_paths"] = best["sentences"], paths[number]
                 yield fact

@@ -19,7 +19,7 @@ Names = PathLike | Table | Mapping[str, str | list[str]]  # the last is each id'
 _COLUMNS = Columns(
     {
         "name": "name names entity_name | label itemLabel | title mention | alias | entity",
-        "id": "id | entity_id qid mid uri iri | entity item",
+        "id": "id id:ID | entity_id qid mid uri iri | entity item",
         "aliases": "aliases alias synonyms other_names itemAltLabel",
         "type": "type entity_type | class category kind",
     },

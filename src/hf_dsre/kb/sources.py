@@ -1,6 +1,7 @@
 """Where a knowledge base comes from, and its statements as they are written there."""
 
 import hashlib
+import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -8,13 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from ..files.cells import Literal, text_of
+from ..files.cells import Literal, is_judged_wrong, text_of
 from ..files.columns import ColumnNames, Columns
 from ..files.grids import column_count, has_header
 from ..files.kinds import Kind, kind_of
 from ..files.opening import PathLike
 from ..files.tables import Source, Table, is_grid, missing_role, name_of, read_records
 from ..runtime.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 Kb = PathLike | Sequence[PathLike] | Table  # one file, several that make one KB, or a table in memory
 Statement = tuple[str, str, str]
@@ -24,6 +27,7 @@ _NAMES = {
     "head": "head_id subject_id start_id | head subject subj entity1 e1 | h s | source from",
     "relation": "relation predicate | rel property relationship relation_type | r p | type | label",
     "tail": "tail_id object_id end_id | tail object obj entity2 e2 | t o | target to",
+    "verdict": "verdict",
 }
 _ONE_RELATION = ". If all its rows are of one relation, name that with --relation"
 _TRIPLES = Columns(_NAMES, _ROLES, "--kb-columns", unnamed=_ROLES, if_narrow=_ONE_RELATION)
@@ -90,7 +94,11 @@ class KbSource:
 
     def _table_statements(self, part: Source) -> Iterator[Statement]:
         columns = self._columns(part)
+        wrong = 0
         for line, record in read_records(part, columns):
+            if is_judged_wrong(record.get("verdict")):
+                wrong += 1
+                continue
             try:
                 triple = _term(record["head"]), _term(record.get("relation", self.relation)), _term(record["tail"])
                 if not all(triple):
@@ -101,6 +109,8 @@ class KbSource:
             except InputError as error:
                 raise InputError(f"{name_of(part)}, line {line}: {error}.") from None
             yield triple
+        if wrong:
+            logger.info(f"{name_of(part)}: left out {wrong:,} rows that are judged wrong.")
 
 
 def _term(cell: object) -> str:

@@ -217,6 +217,9 @@ class Bags:
     taught_relations: Tensor | None = None  # (relations,): 0 for each that the labels say nothing about
     completeness: Tensor | None = None  # (bags,): the chance that a true fact is labelled, if under 1
     importance: Tensor | None = None  # (bags,): each one's weight in the loss
+    verdicts: Tensor | None = (
+        None  # (bags, relations): a weight, positive for a sure fact and negative for a sure mistake
+    )
     entity_types: Tensor | None = None  # (bags, head and tail)
     kb_links: Tensor | None = None  # (bags, head and tail, labels): how many links of each kind the entity has
     kb_paths: Tensor | None = None  # (paths, 4): the bag, the labels of both steps, and how many such paths it has
@@ -234,7 +237,7 @@ class Bags:
             counted = (self.labels.sum(1) > 0).float()
             counted = counted if self.importance is None else counted * self.importance
             bags, sentences = (counted.sum(), (counted * self.sizes).sum()) if self.totals is None else self.totals
-            self.bag_weights = counted / bags
+            self.bag_total, self.bag_weights = bags, counted / bags
             self.sentence_weights = counted[self.index] / sentences
 
     def __len__(self) -> int:
@@ -272,7 +275,12 @@ class Bags:
             losses = _positive_unlabelled_losses(
                 logits.float(), self.labels, self.completeness[:, None], self.na_column
             )
-        return self.mean_over_bags((losses if self.taught_relations is None else losses * self.taught_relations).sum(1))
+        if self.taught_relations is not None:
+            losses = losses * self.taught_relations
+        if self.verdicts is None:
+            return self.mean_over_bags(losses.sum(1))
+        of_verdicts = F.softplus(-self.verdicts.sign() * logits.float()) * self.verdicts.abs()
+        return self.mean_over_bags((losses * (self.verdicts == 0)).sum(1)) + of_verdicts.sum() / self.bag_total
 
 
 def _positive_unlabelled_losses(logits: Tensor, labels: Tensor, completeness: Tensor, na_column: int | None) -> Tensor:

@@ -44,6 +44,7 @@ class RelationConfig(PreTrainedConfig):
     data_digest: str | None = None
     train_sketch: str | None = None
     train_sentence_counts: dict[str, int] | None = None
+    learned_decisions: list[str] | None = None  # a digest of each fact whose verdict it was trained on
 
     threshold: float = 0.5
     calibration: list[float] | None = None  # slope and intercept on the log-odds

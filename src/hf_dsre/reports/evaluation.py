@@ -8,7 +8,7 @@ import numpy as np
 from ..data.sources import Data, read_bags
 from ..evaluation.evaluating import Evaluation, evaluate_models
 from ..evaluation.metrics import Ranking
-from ..evaluation.results import METRIC_TITLES, Metrics
+from ..evaluation.results import METRIC_TITLES, Figures, Metrics, telling_figures, telling_groups
 from ..files.columns import ColumnNames
 from ..files.opening import PathLike
 from ..files.writing import as_file, refuse_overwrite, refuse_replacing, write_text
@@ -39,6 +39,7 @@ class _Section:
     metrics: Metrics
     curve: list[tuple[float, float]]
     calibration: list[tuple[float, float]]
+    long_tail: dict[str, Figures]
     mistakes: list[_Mistake]
 
 
@@ -71,7 +72,8 @@ def evaluate(
     if report and process_state().is_main_process:
         title = ", ".join(dict.fromkeys([bags.name, evaluations[0].split.name]))
         sections = [_section(evaluation) for evaluation in evaluations]
-        write_text(Path(report), render("report.html", data=title, models=sections, titles=METRIC_TITLES))
+        titles = {name: METRIC_TITLES[name] for name in telling_figures([each.metrics for each in evaluations])}
+        write_text(Path(report), render("report.html", data=title, models=sections, titles=titles))
     if isinstance(model, list | tuple):
         return {evaluation.name: evaluation.metrics for evaluation in evaluations}
     return evaluations[0].metrics
@@ -83,7 +85,8 @@ def _section(evaluation: Evaluation) -> _Section:
     points = np.linspace(0, len(ranking.recall) - 1, min(CURVE_POINTS, len(ranking.recall))).astype(int)
     curve = list(zip(ranking.recall[points].tolist(), ranking.precision[points].tolist(), strict=True))
     calibration = [(row["score"], row["precision"]) for row in metrics["reliability"]]
-    return _Section(evaluation.name, metrics, curve, calibration, _mistakes(evaluation))
+    long_tail = telling_groups(metrics.get("long_tail", {}), metrics["relation_count"])
+    return _Section(evaluation.name, metrics, curve, calibration, long_tail, _mistakes(evaluation))
 
 
 def _mistakes(evaluation: Evaluation) -> list[_Mistake]:

@@ -1,113 +1,63 @@
-"""Writing facts as JSON Lines, CSV, N-Triples or a page. Users' text stays text in each."""
+"""Writing facts to files. Users' text stays text in each."""
 
-import csv
 import os
-import re
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import IO
 
-import orjson
-
-from ..files.cells import Literal
 from ..files.opening import PathLike
-from ..files.rdf import statement
+from ..files.rdf import Iris
 from ..files.writing import claimed, staged_file
-from ..kb.vocabularies import LABEL
 from ..models.facts import Fact
 from ..runtime.errors import InputError
 from ..runtime.processes import process_state
-from .pages import render
+from .fact_graphs import EdgesWriter, NodesWriter, TrigWriter, TriplesWriter, TurtleWriter
+from .fact_page import PageWriter
+from .fact_tables import CsvWriter, FactWriter, JsonLinesWriter, ParquetWriter
 
-MAX_PAGE_FACTS = 5000
-
-
-class _Writer:
-    encoding = "utf-8"
-
-    def __init__(self, file: IO[str]) -> None:
-        self.file = file
-
-    def add(self, fact: Fact) -> None:
-        self.file.write(orjson.dumps(fact).decode() + "\n")
-
-    def finish(self) -> None:
-        pass
-
-
-class _CsvWriter(_Writer):
-    """One row for each fact, with its best sentence."""
-
-    encoding = "utf-8-sig"  # without the mark, Excel misreads every accent
-    fields = ("head", "relation", "tail", "score", "known", "head_id", "tail_id", "sentences")
-    evidence_fields = ("text", "document", "start", "end")
-    further_fields = ("text_score", "head_type", "tail_type")
-
-    def __init__(self, file: IO[str]) -> None:
-        self.rows = csv.writer(file)
-        self.rows.writerow(self.fields + self.evidence_fields + self.further_fields)
-
-    def add(self, fact: Fact) -> None:
-        cells = [*map(fact.get, self.fields), *map(fact["evidence"][0].get, self.evidence_fields)]
-        cells += map(fact.get, self.further_fields)
-        # A spreadsheet would run a cell that starts like a formula.
-        self.rows.writerow(
-            f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell for cell in cells
-        )
+# The first ending that fits is the file's.
+_WRITERS: dict[str, type[FactWriter]] = {
+    ".jsonl": JsonLinesWriter,
+    ".nodes.csv": NodesWriter,
+    ".edges.csv": EdgesWriter,
+    ".csv": CsvWriter,
+    ".parquet": ParquetWriter,
+    ".nt": TriplesWriter,
+    ".ttl": TurtleWriter,
+    ".trig": TrigWriter,
+    ".html": PageWriter,
+}
 
 
-class _TriplesWriter(_Writer):
-    def __init__(self, file: IO[str]) -> None:
-        super().__init__(file)
-        self.labelled: set[str] = set()
+def write_facts(
+    facts: Iterable[Fact], output: PathLike | Sequence[PathLike], overwrite: bool = False, base_iri: str | None = None
+) -> None:
+    """Write to one or several files. Each one's ending chooses its format.
 
-    def add(self, fact: Fact) -> None:
-        named, tail = {fact["head_id"]: fact["head"]}, fact["tail_id"]
-        if "tail_datatype" in fact:
-            tail = Literal(tail, datatype=fact["tail_datatype"])
-        else:
-            named[tail] = fact["tail"]
-        self.file.write(statement(fact["head_id"], fact["relation"], tail))
-        for entity, name in named.items():
-            if entity not in self.labelled:
-                self.labelled.add(entity)
-                self.file.write(statement(entity, LABEL, Literal(name)))
-
-
-class _PageWriter(_Writer):
-    def __init__(self, file: IO[str]) -> None:
-        super().__init__(file)
-        self.facts: list[Fact] = []
-        self.total = 0
-
-    def add(self, fact: Fact) -> None:
-        self.total += 1
-        if self.total <= MAX_PAGE_FACTS:
-            self.facts.append(fact)
-
-    def finish(self) -> None:
-        self.file.write(render("facts.html", facts=self.facts, total=self.total))
-
-
-_WRITERS = {".jsonl": _Writer, ".csv": _CsvWriter, ".nt": _TriplesWriter, ".html": _PageWriter}
-
-
-def write_facts(facts: Iterable[Fact], output: PathLike | Sequence[PathLike], overwrite: bool = False) -> None:
-    """Write to one or several files. Each one's ending chooses its format."""
+    Args:
+        base_iri: in RDF, what comes before each id that is not an IRI, such as "https://example.org/id/".
+    """
     names = [output] if isinstance(output, str | os.PathLike) else output
-    paths = list(dict.fromkeys(Path(name).expanduser() for name in names))
-    for path in paths:
-        if path.suffix.lower() not in _WRITERS:
-            raise InputError(f"{path}: the name must end in one of {', '.join(_WRITERS)}.")
+    kinds = {path: _writer_class(path) for path in (Path(name).expanduser() for name in names)}
+    if base_iri and not any(issubclass(kind, TriplesWriter) for kind in kinds.values()):
+        raise InputError("--base-iri is for RDF. Add an output that ends in .nt, .ttl or .trig.")
+    iris = Iris(base_iri)
     with ExitStack() as stack:
         writers = []
-        for path in paths if process_state().is_main_process else ():
+        for path, kind in kinds.items() if process_state().is_main_process else ():
             stack.enter_context(claimed(path.parent, [path.name], overwrite))
-            kind, staged = _WRITERS[path.suffix.lower()], stack.enter_context(staged_file(path))
-            writers.append(kind(stack.enter_context(staged.open("w", encoding=kind.encoding, newline=""))))
+            staged = stack.enter_context(staged_file(path))
+            writer = kind(staged, iris) if issubclass(kind, TriplesWriter) else kind(staged)
+            writers.append(stack.enter_context(closing(writer)))
         for fact in facts:
             for writer in writers:
                 writer.add(fact)
         for writer in writers:
             writer.finish()
+
+
+def _writer_class(path: Path) -> type[FactWriter]:
+    for ending, kind in _WRITERS.items():
+        if path.name.lower().endswith(ending):
+            return kind
+    raise InputError(f"{path}: the name must end in one of {', '.join(_WRITERS)}.")

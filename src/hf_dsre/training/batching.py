@@ -14,6 +14,7 @@ from ..models.modeling_relation import Stages
 from ..models.passages import Pairs
 from ..runtime.errors import InputError
 from ..runtime.processes import even_shares
+from .reviewed import TRUST
 from .settings import TrainingSettings
 from .triples import TrainingTriples
 
@@ -55,6 +56,7 @@ class Extras:
     prior_means: np.ndarray | None
     triples: TrainingTriples | None
     taught_relations: np.ndarray | None  # those that the data has, if the model has others too
+    are_judged: np.ndarray  # for each bag, whether a curator has
 
 
 class TrainingBags:
@@ -75,9 +77,11 @@ class TrainingBags:
             self.labels = np.eye(labels.shape[1], dtype=bool)[columns]
         else:
             self.bags, self.labels = np.flatnonzero(kept), labels[kept]
-        self.facts, self.others = np.flatnonzero(~is_na[self.bags]), np.flatnonzero(is_na[self.bags])
-        if not len(self.facts):
+        if is_na[self.bags].all():
             raise InputError("No training bag has a relation other than NA.")
+        # How often each is in every epoch. The other NA bags take turns.
+        repeats = np.where(extras.are_judged[self.bags], TRUST, ~is_na[self.bags])
+        self.facts, self.others = np.repeat(np.arange(len(repeats)), repeats), np.flatnonzero(repeats == 0)
         rarity = self.labels.sum(0)[self.labels.argmax(1)] ** -settings.class_balance
         self.importance = rarity / rarity.mean()
         self.others_per_epoch = math.ceil(settings.na_share * len(self.others))

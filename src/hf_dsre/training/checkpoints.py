@@ -20,7 +20,7 @@ from .recipe import Recipe, Values
 
 STATE_FORMAT = 1
 STATE, RUN = "training_state.pt", "training_run.json"
-_FILE_SETTINGS = ("word_vectors", "kb", "hierarchy")
+_FILE_SETTINGS = ("word_vectors", "kb", "hierarchy", "aliases")
 _FREE_SETTINGS = ("checkpoint_steps", "log_with")  # they do not change the weights
 
 

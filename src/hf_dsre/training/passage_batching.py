@@ -7,12 +7,14 @@ import numpy as np
 import torch
 
 from ..data.passages import AlignedPassages
+from ..kb.decisions import Decisions
 from ..models.bags import UNTYPED_SHARE
 from ..models.passage_inputs import PassageInputs, window_batches
 from ..models.tagging import listed_share, tag_targets
 from ..models.windows import Window
 from ..runtime.processes import even_shares
 from .batching import Batch, Step, Worker, as_floats
+from .reviewed import TRUST, PassageVerdicts
 from .settings import TrainingSettings
 
 PAIRS_PER_WINDOW = 30  # the loss is a sum over pairs divided by this, so that a pair weighs the same in any window
@@ -26,6 +28,7 @@ class TrainingPassages:
         inputs: PassageInputs,
         settings: TrainingSettings,
         taught_relations: np.ndarray | None,
+        decisions: Decisions,
     ) -> None:
         self.passages, self.inputs, self.settings, self.taught_relations = passages, inputs, settings, taught_relations
         self.windows = windows
@@ -33,6 +36,7 @@ class TrainingPassages:
         self.columns = [config.relations.index(name) for name in passages.relations[1:]]
         keys = [passages.keys(inputs.batch(members).pair_entities) for members in window_batches(windows)]
         self.keys, self.sightings = np.unique(np.concatenate(keys), return_counts=True)
+        self.verdicts = PassageVerdicts.of(decisions, passages, config.relations, self.keys)
         self.listed = listed_share([(window.passage, window.tokens) for window in windows if window.first == 0])
         self.step_size = settings.passage_batch_size * settings.gradient_accumulation_steps
         self.steps_per_epoch = math.ceil(len(windows) / self.step_size)
@@ -76,15 +80,18 @@ class TrainingPassages:
         pairs = batch.pair_entities
         labels = np.zeros((len(pairs), config.num_labels), bool)
         labels[:, self.columns] = self.passages.labels(pairs)[:, 1:]
+        keys = self.passages.keys(pairs)
+        verdicts = self.verdicts.of_pairs(keys, config.num_labels)
+        labels = np.where(verdicts, verdicts > 0, labels)
         labels[:, config.na_column] = ~labels.any(1)
         # A pair is one bag, however many passages it is in. Without types, a window has pairs that were not counted.
-        keys = self.passages.keys(pairs)
         places = np.searchsorted(self.keys, keys) % len(self.keys)
         sightings = np.where(self.keys[places] == keys, self.sightings[places], 1)
         arrays = {
             "labels": labels,
             "importance": weight * (self.passages.splits(pairs, batch.pair_passages) == 0) / sightings,
             "completeness": self.settings.assumed_completeness * self.passages.coverage[batch.pair_passages],
+            "verdicts": weight * TRUST * verdicts / sightings[:, None] if verdicts.any() else None,
             "taught_relations": self.taught_relations,
             "totals": totals,
         }

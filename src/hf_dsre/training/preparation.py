@@ -11,6 +11,7 @@ from ..data.bag_data import BagData
 from ..data.bag_table import is_na, located_bags, relation_counts
 from ..evaluation.splits import Split, open_split, passage_inputs
 from ..kb.context import bag_context, kb_without_held_out
+from ..kb.decisions import Decisions, Triple, digest, with_reverses
 from ..kb.embeddings import TransEReport
 from ..kb.index import KbIndex
 from ..kb.priors import entity_vectors, holds_vectors, prior_means
@@ -26,6 +27,7 @@ from .building import build
 from .context import TrainingFacts
 from .passage_batching import TrainingPassages
 from .recipe import Recipe
+from .reviewed import are_judged, relabelled, report_use
 from .settings import FOR_BAGS_ONLY, FOR_PASSAGES_ONLY
 from .triples import TrainingTriples
 
@@ -42,14 +44,21 @@ class KbReport(TypedDict):
 class Preparation:
     """Does all that can fail on bad input before a run touches its output folder."""
 
-    def __init__(self, recipe: Recipe, data: BagData, kb: KbSource | None = None) -> None:
+    def __init__(
+        self, recipe: Recipe, data: BagData, kb: KbSource | None = None, decisions: Decisions | None = None
+    ) -> None:
         self.recipe, self.settings, self.kb_source = recipe, recipe.training, kb
         self.passages = data.passages if ReaderSettings in recipe.parts else None
         self.data = copy.copy(data)  # which, unlike `replace`, keeps the passages that it has read
         if self.passages:
             self.data.relations = self.passages.relations
         self.idle_settings = FOR_BAGS_ONLY if self.passages else FOR_PASSAGES_ONLY
-        self.train, self.kb = data.split("train"), self._context_kb()
+        self.decisions, self.learned = with_reverses(decisions or {}, data.symmetric), list[Triple]()
+        if self.decisions and not self.passages:
+            train, self.learned = relabelled(data.split("train"), self.decisions, data.relations)
+            self.data.splits = {**data.splits, "train": train}
+        self.train, self.kb = self.data.split("train"), self._context_kb()
+        self.are_judged = are_judged(self.train, self.learned)
         facts = TrainingFacts.of(self.data, self.passages, self.kb)
         self._check_data(facts)
         self._check_fact_count()
@@ -61,6 +70,13 @@ class Preparation:
             self.kept = np.ones(len(self.train), bool)
             self.priors: np.ndarray | None = None
             self.kb_report: KbReport = self._read_priors() if self.settings.needs_priors(recipe.parts) else {}
+            if decisions:
+                self._record_decisions(decisions)
+
+    def _record_decisions(self, decisions: Decisions) -> None:
+        learned, config = self._passage_examples.verdicts.taken if self.passages else self.learned, self.model.config
+        report_use(decisions, learned)
+        config.learned_decisions = sorted({*(config.learned_decisions or ()), *map(digest, learned)})
 
     def _context_kb(self) -> KbIndex | None:
         kb = self.kb_source
@@ -124,20 +140,28 @@ class Preparation:
             logger.info(f"Dropped the other {(~covered).sum():,} pairs.")
         return {"prior_coverage": float(covered.mean()), "kb": embeddings.report}
 
-    def examples(self, kept: np.ndarray) -> Examples:
+    @cached_property
+    def _taught_relations(self) -> np.ndarray | None:
+        """A saved model may have relations that this data is silent on. It must not learn that they never hold."""
         config = self.model.config
-        # A saved model may have relations that this data says nothing about. It must not learn that they never hold.
         in_data = np.isin(config.relations, [*self.data.relations, *([config.na_label] if self.data.na_label else [])])
-        taught = None if in_data.all() else in_data
+        return None if in_data.all() else in_data
+
+    @cached_property
+    def _passage_examples(self) -> TrainingPassages:
+        assert self.passages
+        windows = self.processor.encode_passages(self.passages.of_split("train"))
+        inputs = passage_inputs(self.passages, self.model.config, self.kb)
+        return TrainingPassages(self.passages, windows, inputs, self.settings, self._taught_relations, self.decisions)
+
+    def examples(self, kept: np.ndarray) -> Examples:
         if self.passages:
-            windows = self.processor.encode_passages(self.passages.of_split("train"))
-            inputs = passage_inputs(self.passages, config, self.kb)
-            return TrainingPassages(self.passages, windows, inputs, self.settings, taught)
+            return self._passage_examples
         labels = self.processor.encode_labels(self.train["relations"].to_pylist())
         triples = None
         if self.kb and KbTripleSettings in self.recipe.parts:
             triples = TrainingTriples.of(self.kb.triples, self.train, self._encoded)
-        extras = Extras(self.model.stages(), self.priors, triples, taught)
+        extras = Extras(self.model.stages(), self.priors, triples, self._taught_relations, self.are_judged)
         return TrainingBags(self._encoded, labels, is_na(self.train), kept, self.settings, extras)
 
     @cached_property

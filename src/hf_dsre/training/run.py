@@ -1,6 +1,7 @@
 """A whole run: from a recipe and data to a folder with the model, its metrics and its card."""
 
 import copy
+import hashlib
 import json
 import logging
 from contextlib import ExitStack
@@ -23,6 +24,7 @@ from ..hub.cards import write_trained_card
 from ..hub.folder import METRICS
 from ..hub.pushing import check_can_push, push
 from ..inference.loading import CROSS_FIT, load_model
+from ..kb.decisions import Reviewed, read_decisions
 from ..kb.sources import Kb, KbSource
 from ..models.devices import resolve_precision
 from ..models.modeling_relation import RelationPreTrainedModel
@@ -68,6 +70,7 @@ def train(
     kb: Kb | None = None,
     kb_columns: ColumnNames | None = None,
     relation: str | None = None,
+    reviewed: Reviewed | None = None,
     **settings: object,
 ) -> TrainingReport:
     """Train a model, keep the best one on validation, and evaluate it. Returns what `metrics.json` holds.
@@ -80,6 +83,7 @@ def train(
         overwrite: replace the model in that folder.
         push_to_hub: a repository to upload to; a new one is private unless `public`.
         kb: a KB with its `kb_columns` and `relation`, as for `align`.
+        reviewed: a curator's decisions, to learn from beside the data. With `init_from`, one epoch is the default.
         settings: any of the recipe's settings, such as `epochs`, `word_vectors` or `encoder`.
 
     Example:
@@ -89,6 +93,11 @@ def train(
     in_memory = source if source and not source.paths else None
     if kb is not None:
         settings["kb"] = in_memory.names() if in_memory else kb
+    decisions = read_decisions(reviewed)
+    if reviewed is not None and not decisions:
+        raise InputError("--reviewed holds no verdict.")
+    if decisions and settings.get("init_from"):
+        settings.setdefault("epochs", 1)
     chosen = load_recipe(recipe, settings, corpus_name(data), describe_saved)
     source = in_memory or KbSource.of(chosen.training.kb, kb_columns, relation)  # a recipe file may name one
     folder = Path(output_dir).expanduser()
@@ -102,6 +111,7 @@ def train(
     run = checkpoints.describe_run(chosen, bags.checksum, bags.na_label)
     if kb_columns or relation:
         run["kb_columns"] = json.dumps([kb_columns, relation], sort_keys=True)
+    run["reviewed"] = hashlib.sha256(repr(sorted(decisions.items())).encode()).hexdigest()[:16] if decisions else None
     resuming = resume and (folder / checkpoints.RUN).exists()
     if resuming:
         checkpoints.check_same_run(folder, run)
@@ -113,8 +123,12 @@ def train(
         if resuming and (folder / METRICS).exists():
             logger.info(f"The run in {folder} is already finished.")
             metrics = json.loads((folder / METRICS).read_text())
+            for split in filter(None, (metrics["validation"], metrics["test"])):
+                split.setdefault("relation_count", len(bags.relations))  # which the first release did not store
         else:
-            metrics = _Run(Preparation(chosen, bags, source), accelerator, folder).complete(None if resuming else run)
+            metrics = _Run(Preparation(chosen, bags, source, decisions), accelerator, folder).complete(
+                None if resuming else run
+            )
     if push_to_hub and accelerator.is_main_process:
         push(folder, push_to_hub, public=public, overwrite=overwrite)
     return metrics
@@ -185,7 +199,7 @@ class _Run:
     def _fit_folds(self) -> Progress:
         """Train the model; when cross-fitting, also its twin, so that every NA pair is new to one of the two."""
         prepared, choice = self.prepared, self.recipe.settings().get("cross_fit")
-        na_bags = is_na(prepared.train)
+        na_bags = is_na(prepared.train) & ~prepared.are_judged
         if not (na_bags.any() and (choice == "always" or (choice == "auto" and prepared.data.aligned))):
             return self.loop(prepared.model, prepared.kept, self.folder).run()
         folds = np.array([pair_fold(*pair) for pair in pairs(prepared.train)])

@@ -24,6 +24,7 @@ LAYOUTS: list[tuple[set[str], Callable[[int, Record], Iterable[Item]]]] = [
     ({"text", "head_span", "tail_span"}, layouts.sentence),
     ({"text", "entities"}, documents.conll04),
     ({"text", "tags"}, documents.conll04),
+    ({"evidence", "head", "tail"}, layouts.extracted),
     ({"sentences", "head", "tail"}, layouts.bag),
 ]
 

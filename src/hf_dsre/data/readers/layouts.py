@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from ...files.cells import is_list, list_of, text_of, unprinted
+from ...files.cells import is_judged_wrong, is_list, list_of, text_of, unprinted
 from ...files.grids import KEYS, Record, Records
 from ...files.tables import Objects
 from ...runtime.errors import InputError
@@ -39,6 +39,8 @@ def _label(value: object) -> str:
 
 
 def _relations(record: Record) -> tuple[str, ...] | None:
+    if is_judged_wrong(record.get("verdict")):
+        return ()
     # NYT10m's test rows have both a distant label and the annotators' list, which wins.
     value = unprinted(record.get("annotated", record.get("relation")))
     if isinstance(value, str) or not is_list(value):
@@ -132,6 +134,11 @@ def bag(line: int, record: Record) -> list[Row]:
     if len(parses := list_of(record["parses"], "'parses'")) != len(rows):
         raise InputError("'parses' must have one for each sentence")
     return [row._replace(parse=parse) for row, parse in zip(rows, parses, strict=True)]
+
+
+def extracted(line: int, record: Record) -> list[Row]:
+    """A fact as `extract` writes it."""
+    return bag(line, {**record, "sentences": record["evidence"]})
 
 
 def without_fewrel_groups(objects: Objects) -> Objects:

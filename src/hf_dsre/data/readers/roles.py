@@ -34,6 +34,8 @@ COLUMNS = Columns(
         "entities": "entities",
         "tags": "tags ner_tags",
         "title": "title",
+        "evidence": "evidence",
+        "verdict": "verdict",
         "parses": "parses",
         "corenlp": "corenlp",
     },
