@@ -233,7 +233,7 @@ def test_the_page_says_what_made_it_and_what_it_leaves_out_and_fits_a_phone(
     page = open_page(tmp_path / "facts.html")
     about = page.inner_text("#about")
     assert f"{model.name}, with a threshold of 0.200" in about and str(tmp_path) not in page.content()
-    assert f"the 0 new and the {len(facts) - new - 1} known" in about
+    assert f"It leaves out {len(facts) - new - 1} that the knowledge base has." in about
     assert "head: " in page.inner_text("article") and ", characters " in page.inner_text("article")
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 390
