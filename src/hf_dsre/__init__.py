@@ -34,6 +34,7 @@ _FUNCTIONS = {
     "predict": "inference.predictions",
     "extract": "inference.extraction",
     "iter_facts": "inference.extraction",
+    "ExtractionStep": "inference.step",
     "most_instructive": "inference.review",
     "load_metric": "evaluation.evaluating",
     "evaluate": "reports.evaluation",

@@ -23,7 +23,7 @@ _NAMES = "a table of entity id, name and perhaps type, or a list of names; witho
 _CONTEXT = "triples, for a model that was trained with --kb"
 _PRECISION: dict[str, Any] = {
     "choices": ("auto", "fp32", "bf16"),
-    "help": "default: fp32; auto is bf16 where the hardware has it",
+    "help": "default: auto, which is bf16 where the hardware has it",
 }
 
 
@@ -208,6 +208,7 @@ def _add_model_commands(command: _Commands) -> None:
     parser.add_argument("--base-iri", action=Once, metavar="IRI", help="in RDF, before each id that is not an IRI")
     parser.add_argument("--relations", nargs="+", action="extend", metavar="NAME", help="give only these relations")
     _add_reviewed(parser, "leave out the judged facts, and correct the others' scores")
+    parser.add_argument("--store", action=Once, metavar="DIR", help="keep what is read here, to resume or add to")
     parser.add_argument("--instructive", type=_count, metavar="N", help="give the N new facts that would teach most")
     parser.add_argument("--overwrite", action="store_true", help="replace the output")
     parser.add_argument("--new-only", action="store_true", help="leave out the facts that the KB has")

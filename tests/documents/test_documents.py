@@ -184,7 +184,8 @@ def corpus(tmp_path):
 
 
 def test_extract_ranks_facts_with_evidence_from_all_documents(trained, corpus, cli):
-    facts = [json.loads(line) for line in cli("extract", trained("rhia-eop"), *corpus, "--threshold", 0.5).splitlines()]
+    printed = cli("extract", trained("rhia-eop"), *corpus, "--threshold", 0.5, "--precision", "fp32")
+    facts = [json.loads(line) for line in printed.splitlines()]
     by_triple = {(fact["head"], fact["relation"], fact["tail"]): fact for fact in facts}
     founded = by_triple["Alma", "/org/company/founders", "Bono"]
     assert not founded["known"] and by_triple["Cuse", "/org/company/place", "Dipi"]["known"]
@@ -273,7 +274,7 @@ def test_each_na_pair_is_scored_by_the_model_that_did_not_train_on_it(align, hub
     )
     hf_dsre.train("fast", tmp_path / "bags", tmp_path / "model", **{**TINY["fast"], "epochs": 2})
     hf_dsre.push(tmp_path / "model", "tester/cross-fitted")
-    facts = hf_dsre.extract("tester/cross-fitted", documents, kb=tmp_path / "kb.tsv", threshold=0)
+    facts = hf_dsre.extract("tester/cross-fitted", documents, kb=tmp_path / "kb.tsv", threshold=0, precision="fp32")
     scores = {(fact["head_id"], fact["tail_id"], fact["relation"]): fact["score"] for fact in facts}
 
     train = read_bags(tmp_path / "bags").splits["train"]

@@ -237,3 +237,14 @@ def test_the_page_says_what_made_it_and_what_it_leaves_out_and_fits_a_phone(
     assert "head: " in page.inner_text("article") and ", characters " in page.inner_text("article")
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_fact_shows_its_paths_and_only_the_sentences_that_it_needs(open_page, tmp_path):
+    steps = [["Alma", "in", "<town>"], ["Bono", "has", "<town>"]]
+    fact = fact_of(
+        "Alma", "near", "Bono", 0.9, text_score=0.2, kb_paths=[{"via": "<town>", "via_id": "<town>", "triples": steps}]
+    )
+    fact["evidence"][0] |= {"text": "Alma 😀. Long ago. Bono.", "tail": [18, 22], "parts": [[0, 7], [18, 23]]}
+    hf_dsre.write_facts([fact], tmp_path / "facts.html")
+    shown = open_page(tmp_path / "facts.html").inner_text("article")
+    assert "Alma 😀. […] Bono." in shown and "Bono has <town>" in shown and "from the text alone: 0.20" in shown

@@ -246,16 +246,13 @@ def test_a_long_document_is_read_to_its_end(extract, documents, corpus_task):
     assert len(by_triple(facts)) == len(facts)
 
 
-def test_facts_show_their_paths_and_the_page_only_the_sentences_that_they_need(extract, corpus_task, tmp_path):
+def test_facts_show_their_paths(extract, corpus_task, tmp_path):
     company, _, place = min(fact for fact in table(corpus_task / "missing.tsv") if fact[1] == "place")
     (tmp_path / "more.tsv").write_text(f"{company}\tin\t<town>\n{place}\thas\t<town>\n")
     text = f"{company} are words .\n\nlong long ago .\n\ntoday based in {place} ."
     [fact] = extract([text], threshold=0, kb=[corpus_task / "kb.tsv", tmp_path / "more.tsv"])
     steps = [[company, "in", "<town>"], [place, "has", "<town>"]]
     assert fact["kb_paths"] == [{"via": "<town>", "via_id": "<town>", "triples": steps}]
-    hf_dsre.write_facts([fact], tmp_path / "facts.html")
-    page = (tmp_path / "facts.html").read_text()
-    assert "[…]" in page and "long long" not in page and "<b>has</b> &lt;town&gt;" in page and "text alone" in page
 
 
 def test_evaluate_scores_the_pairs_in_passages_as_training_did(passage_reader, corpus_task, tmp_path):

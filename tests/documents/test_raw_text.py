@@ -59,7 +59,7 @@ def test_a_text_gives_its_facts_even_for_a_name_that_the_training_list_lacked(ex
     born = next(fact for fact in facts if fact["relation"] == "place")
     [evidence, *_] = born["evidence"]
     assert (born["head_type"], born["tail_type"], evidence["text"][slice(*evidence["head"])]) == ("PER", "LOC", LAST[1])
-    extracted = {fact["relation"]: fact for fact in hf_dsre.extract(model, [TEXT])}
+    extracted = {fact["relation"]: fact for fact in hf_dsre.extract(model, [TEXT], precision="fp32")}
     assert triples(extracted.values()) == triples(facts)
     for ours in facts:
         theirs = extracted[ours["relation"]]

@@ -9,6 +9,8 @@ from pathlib import Path
 import torch
 
 from hf_dsre.data.sources import read_bags
+from hf_dsre.documents import finding
+from hf_dsre.inference import step
 from hf_dsre.kb.sources import KbSource
 from hf_dsre.training import run
 from hf_dsre.training.building import describe_saved
@@ -53,6 +55,7 @@ def results_of(jobs):
 
 
 if __name__ == "__main__":
+    finding.PART_CHARACTERS = step.BLOCK_CHARACTERS = 2000  # so that each process has some parts
     results = results_of(json.loads(sys.argv[1]))
     torch.save(results, f"rank-{torch.distributed.get_rank()}.pt")
     torch.distributed.destroy_process_group()

@@ -10,11 +10,13 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
-from support import BAG, ONE_OF_EACH_TYPE, TINY, flags, scores_of, task_rows, write_jsonl
+from support import BAG, ONE_OF_EACH_TYPE, TINY, approximately, flags, scores_of, task_rows, write_jsonl
 from training import steps
 from transformers import pipeline
 
 import hf_dsre
+from hf_dsre.data.passages import passage_table
+from hf_dsre.data.sources import read_bags
 from hf_dsre.runtime.processes import even_shares
 
 
@@ -58,7 +60,7 @@ def test_fixed_shapes_are_few_although_bag_sizes_differ(tmp_path):
     )
     loop = steps.make_loop("rhia-eop", tmp_path, **TINY["rhia-eop"], compile=True)
     drawn = islice(loop.bags.steps(0, loop.worker), 300)
-    assert 1 < len({tuple(tensor.shape for tensor in batch.values()) for step in drawn for batch in step.passes}) <= 16
+    assert 1 < len({tuple(map(np.shape, batch.values())) for step in drawn for batch in step.passes}) <= 16
 
 
 def test_epochs_take_the_na_bags_in_turn_and_every_fact_each_time(task):
@@ -85,14 +87,6 @@ def test_work_is_even_although_bags_differ_a_thousandfold():
     assert np.ptp([costs[share].sum() for share in shares]) <= 1
 
 
-def approximately(value):
-    if isinstance(value, dict):
-        return {key: approximately(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(approximately, value))
-    return pytest.approx(value, abs=1e-5) if isinstance(value, float) else value
-
-
 @pytest.mark.parametrize("nodes", [1, 2])
 def test_two_ranks_give_what_one_process_gives(
     nodes, task, tiny, trained, corpus_task, on_passages, passage_reader, tmp_path
@@ -115,6 +109,8 @@ def test_two_ranks_give_what_one_process_gives(
             0.1,
         ],
     ]
+    for command in commands:
+        command += ["--precision", "fp32"]
     passages = {**on_passages, "encoder": str(on_passages["encoder"]), "data": str(corpus_task / "bags")}
     jobs = {
         "data": str(task),
@@ -130,6 +126,8 @@ def test_two_ranks_give_what_one_process_gives(
     alone = steps.results_of(jobs)
     recipe = "fast" if nodes == 1 else "vae-kb"
     jobs["commands"].append(["train", recipe, "--data", str(task), "--output-dir", "model", *flags(tiny(recipe))])
+    inputs = [corpus_task / "documents.jsonl", "--kb", corpus_task / "kb.tsv", "--names", corpus_task / "names.tsv"]
+    jobs["commands"].append(["align", *map(str, inputs), "--output-dir", "bags"])
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -152,7 +150,7 @@ def test_two_ranks_give_what_one_process_gives(
                 launcher.terminate()
 
     first, second = (torch.load(tmp_path / f"rank-{rank}.pt", weights_only=True) for rank in (0, 1))
-    assert second["printed"] == [""] * 5
+    assert second["printed"] == [""] * 6
     assert json.loads(first["printed"][0]) == approximately(json.loads(alone["printed"][0]))
     for shared, single in zip(first["printed"][1:4], alone["printed"][1:], strict=True):
         lines = [
@@ -165,3 +163,6 @@ def test_two_ranks_give_what_one_process_gives(
     for rank in (first, second):
         torch.testing.assert_close(rank["gradients"], alone["gradients"])
     assert json.loads((tmp_path / "model" / "metrics.json").read_text())["test"]["average_precision"] > 0.9
+    shared, single = read_bags(tmp_path / "bags"), read_bags(corpus_task / "bags")
+    assert shared.splits == single.splits
+    assert passage_table(shared.passage_source) == passage_table(single.passage_source)

@@ -2,20 +2,26 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import pyarrow as pa
+import torch
 
 from ..data.bag_data import BagData, RowCounts
 from ..data.bag_table import HELD_OUT_SHARE, SPLITS, bag_schema, sentence_column
 from ..data.passages import PASSAGES_FILE, write_passages
 from ..data.prepared import PREPARED_FILES, write_prepared
 from ..files.columns import ColumnNames
+from ..files.database import open_database
 from ..files.opening import PathLike
+from ..files.scratch import work_folder
 from ..files.writing import as_file, claimed
 from ..kb.decisions import Decisions, Reviewed, decision_files, read_decisions
+from ..kb.index import KbIndex
 from ..kb.names import Names, NamesSource
 from ..kb.sources import Kb, KbSource
 from ..kb.triples import Triples, read_triples
@@ -24,12 +30,15 @@ from ..models.bags import blocks
 from ..runtime.errors import InputError, suggestion
 from ..runtime.languages import ENGLISH, checked_language
 from ..runtime.memory import without_cycle_collection
+from ..runtime.processes import of_each_process, process_state
 from ..runtime.progress import progress_bar
 from .finding import Finder
 from .lexicon import Lexicon
-from .pairs import PairStore, scan_documents
+from .pairs import PairStore
+from .parts import PartFolder
 from .passage_labels import PassageLabels
-from .reading import Documents, read_documents
+from .reading import Documents, read_parts
+from .scanning import scan_part, why_empty
 
 logger = logging.getLogger(__name__)
 
@@ -118,46 +127,69 @@ def align(
     source, named = KbSource.required(kb, kb_columns, relation), NamesSource.of(names, names_columns)
     decisions = read_decisions(reviewed)
     inputs = [*source.paths, *(named.paths if named else ()), *decision_files(reviewed)]
-    stream = read_documents(documents, columns, format, excluded=[*inputs, *(folder / name for name in PREPARED_FILES)])
-    with claimed(folder, PREPARED_FILES, overwrite, [*inputs, *as_file(documents)]), without_cycle_collection():
+    is_main = process_state().is_main_process
+    with ExitStack() as held:
+        if is_main:
+            held.enter_context(claimed(folder, PREPARED_FILES, overwrite, [*inputs, *as_file(documents)]))
+        held.enter_context(without_cycle_collection())
         triples = read_triples(source, language)
         if unknown := next((name for name in [*(relations or ()), *symmetric] if name not in triples.relations), None):
             raise InputError(f"The KB has no relation {unknown!r}.{suggestion(unknown, triples.relations)}")
         triples = triples.with_symmetric(symmetric)
         finder = Finder(Lexicon(triples, named, relations or ()), language or ENGLISH, ner)
-        with scan_documents(stream, triples, finder) as store:
-            store.group_pairs()
-            judged = _judged_pairs(store, decisions)
-            labels = PassageLabels(store, judged)
-            if not len(labels.facts) and (problem := store.why_empty("sentence")):
-                raise InputError(f"Nothing to align. {problem}")
-            coverage = _choose_relations(store, triples, labels, relations, min_count)
-            in_bags = sorted(name for name, row in coverage.items() if row["kept"])
-            in_passages = sorted(name for name, row in coverage.items() if row["kept_in_passages"])
-            store.add_kb_types({*in_bags, *in_passages})
-            labels.split(seed)
-            counts, na_bags = _sample(store, na_ratio, seed, judged)
+        excluded = [*inputs, *(folder / name for name in PREPARED_FILES)]
+        parts = PartFolder(held.enter_context(work_folder()))
+        stream = read_parts(documents, finder.part_characters, columns, format, excluded)
+        parts.work_through(stream, partial(scan_part, finder=finder), torch.get_num_threads())
+        report = None
+        if is_main:
+            store = PairStore(held.enter_context(open_database(parts.folder)), parts, finder.lexicon, KbIndex(triples))
+            data = BagData({}, [NA], NA, aligned=True, symmetric=sorted(set(symmetric)), language=language)
+            report = _label(store, triples, data, folder, _Choices(relations, min_count, na_ratio, seed, decisions))
+    return next(filter(None, of_each_process(report)))
 
-            rows = {split: RowCounts(rows=size) for split, (bags, size) in counts.items() if bags or split == "train"}
-            data = BagData(
-                {}, [NA, *in_bags], NA, rows, aligned=True, symmetric=sorted(set(symmetric)), language=language
-            )
-            passages = write_passages(store.folder / PASSAGES_FILE, labels.tables(), [NA, *in_passages])
-            data.passage_source = store.folder / PASSAGES_FILE if passages else None
-            write_prepared(data, folder, {split: _batches(store, triples, split) for split in rows})
-            return {
-                "documents": store.counts["documents"],
-                "sentences": store.counts["sentences"],
-                "mentions": store.counts["mentions"],
-                "ordinary_words": store.counts["ordinary_words"],
-                "crowded_sentences": store.counts["crowded_sentences"],
-                "sentences_over_bag_limit": store.counts["sentences_over_bag_limit"],
-                "pairs": store.counts["pairs"],
-                "bags": {split: count for split, (count, _) in counts.items()},
-                "na_bags": na_bags,
-                "passages": passages,
-                "relations": coverage,
-            }
+
+class _Choices(NamedTuple):
+    relations: Sequence[str] | None
+    min_count: int
+    na_ratio: float
+    seed: int
+    decisions: Decisions
+
+
+def _label(store: PairStore, triples: Triples, data: BagData, folder: Path, choices: _Choices) -> AlignmentReport:
+    """Write the bags and the passages. `data` describes them, and has as yet no relations."""
+    relations, min_count, na_ratio, seed, decisions = choices
+    judged = _judged_pairs(store, decisions)
+    labels = PassageLabels(store, judged)
+    if not len(labels.facts) and (problem := why_empty(store.counts, store.lexicon, "sentence")):
+        raise InputError(f"Nothing to align. {problem}")
+    coverage = _choose_relations(store, triples, labels, relations, min_count)
+    in_bags = sorted(name for name, row in coverage.items() if row["kept"])
+    in_passages = sorted(name for name, row in coverage.items() if row["kept_in_passages"])
+    store.add_kb_types({*in_bags, *in_passages})
+    labels.split(seed)
+    counts, na_bags = _sample(store, na_ratio, seed, judged)
+
+    rows = {split: RowCounts(rows=size) for split, (bags, size) in counts.items() if bags or split == "train"}
+    data.relations, data.counts = [NA, *in_bags], rows
+    passages = write_passages(store.parts.folder / PASSAGES_FILE, labels.tables(), [NA, *in_passages])
+    data.passage_source = store.parts.folder / PASSAGES_FILE if passages else None
+    write_prepared(data, folder, {split: _batches(store, triples, split) for split in rows})
+    store.log_cut_bags()
+    return {
+        "documents": store.counts["documents"],
+        "sentences": store.counts["sentences"],
+        "mentions": store.counts["mentions"],
+        "ordinary_words": store.counts["ordinary_words"],
+        "crowded_sentences": store.counts["crowded_sentences"],
+        "sentences_over_bag_limit": store.counts["sentences_over_bag_limit"],
+        "pairs": store.counts["pairs"],
+        "bags": {split: count for split, (count, _) in counts.items()},
+        "na_bags": na_bags,
+        "passages": passages,
+        "relations": coverage,
+    }
 
 
 def _judged_pairs(store: PairStore, decisions: Decisions) -> np.ndarray:
@@ -218,26 +250,26 @@ def _why_none_is_kept(
 def _sample(store: PairStore, na_ratio: float, seed: int, judged: np.ndarray) -> tuple[dict[str, tuple[int, int]], int]:
     """Make a table of pairs for each split. Returns each one's bags and sentences, and the number of NA bags."""
     database = store.database
-    database.from_arrow(pa.table({"entity": np.arange(len(store.ids), dtype=np.int32), "id": store.ids})).create("ids")
-    database.from_arrow(pa.table({"head": judged[:, 0], "tail": judged[:, 1]})).create("judged")
+    database.add_table("ids", pa.table({"entity": np.arange(len(store.ids), dtype=np.int32), "id": store.ids}))
+    database.add_table("judged", pa.table({"head": judged[:, 0], "tail": judged[:, 1]}))
     database.execute(_LABELLED, {"seed": seed})
     counts, na_bags = {}, 0
     for split in SPLITS:
         pairs = f"FROM labelled WHERE split = '{split}'"
-        facts, others = (store.one(f"SELECT count(*) {pairs} AND {test} is_fact") for test in ("", "NOT"))
+        facts, others = (store.database.one(f"SELECT count(*) {pairs} AND {test} is_fact") for test in ("", "NOT"))
         wanted = min(
             others, round(na_ratio * facts) if split == "train" else max(MAX_HELD_OUT_NA, round(na_ratio * facts))
         )
         drawn = f"({pairs} AND NOT is_fact ORDER BY is_judged AND split = 'train' DESC, draw LIMIT {wanted})"
         database.execute(f"CREATE TABLE {split}_pairs AS ({pairs} AND is_fact) UNION ALL {drawn}")
-        counts[split] = facts + wanted, store.one(f"SELECT coalesce(sum(sentences), 0) FROM {split}_pairs")
+        counts[split] = facts + wanted, store.database.one(f"SELECT coalesce(sum(sentences), 0) FROM {split}_pairs")
         na_bags += wanted
     return counts, na_bags
 
 
 def _batches(store: PairStore, triples: Triples, split: str) -> Iterator[pa.RecordBatch]:
     query = f"SELECT list(relation) FILTER (relation IS NOT NULL) FROM {split}_pairs LEFT JOIN facts USING (head, tail)"
-    label_batches = store.stream(f"{query} GROUP BY head, tail ORDER BY head, tail")
+    label_batches = store.database.stream(f"{query} GROUP BY head, tail ORDER BY head, tail")
     labels = (indices or () for batch in label_batches for indices in batch.column(0).to_pylist())
     relation_names, titles, typed = list(triples.relations), store.lexicon.titles, any(store.types)
     bags = progress_bar(f"Writing {split}", "bags", store.bags(f"{split}_pairs", MAX_ALIGNED_BAG))

@@ -74,12 +74,18 @@ class Lexicon:
         self.has_dates |= value.is_date
         self.has_numbers |= not value.is_date
 
-    def name_of_date(self, date: Value) -> int:
-        """One that no list has becomes an entity."""
-        if (key := value_key(date)) not in self.names:
-            self.add(date.id, date.id, key)
-            self.types[self.entities[date.id]], self.datatypes[self.entities[date.id]] = self.date_type, date.datatype
+    def add_found(self, key: str, entity: str, datatype: str | None) -> int:
+        """A name that the text has, or with a datatype a date. One that no list has is an entity of its own."""
+        if key not in self.names:
+            self.add(entity, entity, key)
+            if datatype:
+                self.types[self.entities[entity]], self.datatypes[self.entities[entity]] = self.date_type, datatype
         return self.names[key]
+
+    @property
+    def takes_tagged_types(self) -> bool:
+        """A tagger has names of its own for types, so they serve only a list that has none."""
+        return set(self.types.values()) <= {DATE, NUMBER}
 
     @cached_property
     def date_type(self) -> str:
@@ -109,8 +115,7 @@ class Lexicon:
             )
 
     def take_tagged_types(self) -> None:
-        """A tagger has names of its own for types, so they serve only a list that has none."""
-        if set(self.types.values()) <= {DATE, NUMBER}:
+        if self.tagged_types and self.takes_tagged_types:
             for name, entity in zip(self._links[::2], self._links[1::2], strict=True):
                 if name in self.tagged_types:
                     self.types.setdefault(entity, self.tagged_types[name].most_common(1)[0][0])

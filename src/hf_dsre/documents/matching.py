@@ -12,6 +12,7 @@ from ..models.values import find_dates, find_numbers
 from ..runtime.errors import InputError
 from .folding import fold_text
 from .lexicon import LOWER_CASE, MIXED_CASE, UPPER_CASE, Lexicon, value_key
+from .unlisted import Unlisted
 
 # Words so common that a match says nothing, unless a capital in mid-sentence marks it as a name.
 COMMON_WORDS = frozenset(
@@ -50,10 +51,10 @@ class Mentions:
         return Mentions(names, starts, ends, doubtful, self.lower_case_uses)
 
 
-def find_values(text: str, lexicon: Lexicon, language: str) -> Mentions:
+def find_values(text: str, lexicon: Lexicon, language: str, unlisted: Unlisted) -> Mentions:
     """Where the lexicon has dates, every date; and its own numbers, however they are written."""
     dates = find_dates(text, language) if lexicon.has_dates else ()
-    rows = [(lexicon.name_of_date(date), start, end) for start, end, date in dates]
+    rows = [(unlisted.number(value_key(date), date.id, date.datatype), start, end) for start, end, date in dates]
     for start, end, number in find_numbers(text, language) if lexicon.has_numbers else ():
         if (name := lexicon.names.get(value_key(number))) is not None:
             rows.append((name, start, end))

@@ -49,7 +49,7 @@ class PassageLabels:
         self.split_shares = owned / owned.sum(1, keepdims=True)
         low, high = np.divmod(self.keys, len(self.store.ids))
         related = pa.table({"low": low, "high": high, "split": pa.array(SPLITS).take(self.splits)})
-        self.store.database.from_arrow(related).create("related")
+        self.store.database.add_table("related", related)
 
     def tables(self) -> Iterator[pa.Table]:
         """The documents that hold a fact. Of any other, the KB says nothing, so it must not teach "no relation"."""

@@ -1,19 +1,14 @@
 """Whole documents with the entity of each mention, for `reader`."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from ..kb.index import KbIndex
 from ..models.bags import ranges
 from ..models.passages import nearby
-from ..models.windows import Passage
 from .lexicon import Lexicon
 
 MAX_MEANINGS = 8  # of a name that several entities share, only the best known are considered
@@ -30,7 +25,16 @@ class PassageBlock:
     documents: pa.Table  # document, offset, text, sentence_ends
     homes: np.ndarray  # the document of each mention
     spans: np.ndarray
-    entities: np.ndarray
+    entities: np.ndarray  # at first, their names
+
+    @classmethod
+    def of(cls, documents: pa.Table, ordinary_words: np.ndarray) -> "PassageBlock":
+        """From what a scan gives."""
+        column = documents["mentions"].combine_chunks()
+        names, starts, ends, doubtful = (part.to_numpy(zero_copy_only=False) for part in column.flatten().flatten())
+        kept = ~(doubtful & np.isin(names, ordinary_words))
+        homes = pc.list_parent_indices(column).to_numpy()[kept]
+        return cls(documents.drop_columns("mentions"), homes, np.stack([starts[kept], ends[kept]], 1), names[kept])
 
     def bounds(self) -> np.ndarray:
         """Where each document's mentions start, and where the last one's end."""
@@ -46,37 +50,14 @@ class PassageBlock:
         return np.unique(np.column_stack([self.homes[earlier[found]], heads, relations, tails]), axis=0)
 
 
-class PassageReader:
-    """Reads what the scan wrote. A name that several entities share is settled by the rest of its document."""
+class NameSettler:
+    """A name that several entities share is settled by the rest of its document."""
 
-    def __init__(self, path: Path, lexicon: Lexicon, kb: KbIndex | None, ordinary_words: np.ndarray) -> None:
-        self.path, self.kb, self.ordinary_words = path, kb, ordinary_words
-        candidates = lexicon.candidates()
+    def __init__(self, lexicon: Lexicon, kb: KbIndex | None) -> None:
+        candidates, self.kb = lexicon.candidates(), kb
         self.name_count, self.meanings = len(lexicon.names), candidates["entity"].to_numpy()
         self.first_meanings = np.searchsorted(candidates["name"].to_numpy(), np.arange(self.name_count + 1))
         self.entity_count = int(self.meanings.max(initial=0)) + 1
-
-    def __iter__(self) -> Iterator[PassageBlock]:
-        for documents, homes, spans, names in self._blocks():
-            yield PassageBlock(documents, homes, spans, self.settle(homes, names)[0])
-
-    def unsettled(self) -> Iterator[Passage]:
-        """With the numbers of the names in the place of entities."""
-        for documents, homes, spans, names in self._blocks():
-            bounds = np.searchsorted(homes, np.arange(len(documents) + 1)).tolist()
-            for row, (first, last) in zip(documents.to_pylist(), pairwise(bounds), strict=True):
-                ends, own = np.array(row["sentence_ends"], int), slice(first, last)
-                yield Passage(row["text"], ends, spans[own], names[own], row["document"], row["offset"])
-
-    def _blocks(self) -> Iterator[tuple[pa.Table, np.ndarray, np.ndarray, np.ndarray]]:
-        file = pq.ParquetFile(self.path)
-        for group in range(file.num_row_groups):
-            table = file.read_row_group(group)
-            column = table["mentions"].combine_chunks()
-            names, starts, ends, doubtful = (part.to_numpy(zero_copy_only=False) for part in column.flatten().flatten())
-            kept = ~(doubtful & np.isin(names, self.ordinary_words))
-            homes = pc.list_parent_indices(column).to_numpy()[kept]
-            yield table.drop_columns("mentions"), homes, np.stack([starts[kept], ends[kept]], 1), names[kept]
 
     def settle(
         self,

@@ -4,8 +4,9 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from ..files.kinds import Kind, ending, first_text_lines, kind_of
 from ..files.locations import is_local
 from ..files.opening import PathLike, numbered_lines
 from ..files.tables import Source, Table, is_grid, missing_role, name_of, read_records
+from ..models.bags import blocks
 from ..runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -41,7 +43,8 @@ _COLUMNS = Columns(
     unnamed=("id", "text"),
     if_narrow=". For prose, pass --format text",
 )
-_PART_CHARACTERS = 1 << 20
+_PART_CHARACTERS = _SMALL_FILE = 1 << 20
+_PACKED = (".pdf", ".docx")
 # As PostgreSQL exports text. In "\nu" or "C:\new", a backslash may be only that.
 _ESCAPED_BREAK = re.compile(r"(?<!\\)\\n(?![a-z])")
 _ESCAPES = {"\\n": "\n", "\\r": "", "\\t": "\t", "\\\\": "\\"}
@@ -53,13 +56,34 @@ class Document(NamedTuple):
     offset: int = 0  # a long text file comes in parts
 
 
+class Unread(NamedTuple):
+    """A small file, which only the process that it falls to will open."""
+
+    size: int
+    read: Callable[[], Iterator[Document]]
+
+
+def opened(items: Iterable[Document | Unread]) -> Iterator[Document]:
+    for item in items:
+        yield from item.read() if isinstance(item, Unread) else [item]
+
+
 def read_documents(
-    source: Documents, columns: ColumnNames | None = None, format: str | None = None, excluded: Collection[Path] = ()
+    source: Documents, columns: ColumnNames | None = None, format: str | None = None, needs_ids: bool = False
 ) -> Iterator[Document]:
-    """From a path, a Hub dataset id or a table in memory. `excluded` are files that may lie among the documents."""
-    if format is not None and format not in _ENDINGS:
-        raise InputError(f"--format is one of {', '.join(_ENDINGS)}, not {format!r}.")
-    reader = _Reader(_COLUMNS.mapped(columns), format)
+    """From a path, a Hub dataset id or a table in memory."""
+    return opened(_items(source, _Reader(_COLUMNS.mapped(columns), format, needs_ids), ()))
+
+
+def read_parts(
+    source: Documents, characters: int, columns: ColumnNames | None, format: str | None, excluded: Collection[Path]
+) -> Iterator[list[Document | Unread]]:
+    """In parts of about this many characters. `excluded` are files and folders that may lie among the documents."""
+    items = _items(source, _Reader(_COLUMNS.mapped(columns), format), excluded)
+    return blocks(items, lambda item: 1 + (item.size if isinstance(item, Unread) else len(item.text)), characters)
+
+
+def _items(source: Documents, reader: "_Reader", excluded: Collection[Path]) -> Iterator[Document | Unread]:
     if not isinstance(source, str | os.PathLike):
         return reader.in_memory(source)
     if not is_local(os.fspath(source)):
@@ -72,6 +96,11 @@ def read_documents(
 class _Reader:
     columns: Columns
     format: str | None
+    needs_ids: bool = False
+
+    def __post_init__(self) -> None:
+        if self.format is not None and self.format not in _ENDINGS:
+            raise InputError(f"--format is one of {', '.join(_ENDINGS)}, not {self.format!r}.")
 
     def in_memory(self, table: Table, prefix: str = "") -> Iterator[Document]:
         if isinstance(table, Mapping) and self.columns.is_header(list(table)):
@@ -89,22 +118,30 @@ class _Reader:
             with dataset.streamed(name) as path:
                 yield from self.file(path, name, f"{name}:")
 
-    def folder(self, folder: Path, excluded: Collection[Path]) -> Iterator[Document]:
+    def folder(self, folder: Path, excluded: Collection[Path]) -> Iterator[Document | Unread]:
         left_out = {path.resolve() for path in excluded}
         names = [
             file.relative_to(folder).as_posix()
             for file in sorted(folder.rglob("*"))
             if file.is_file()
             and not any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts)
-            and file.resolve() not in left_out
+            and left_out.isdisjoint([file.resolve(), file.resolve().parent])
         ]
         for name in self._readable(folder, names):
-            try:
-                yield from self.file(folder / name, name, f"{name}:")
-            except InputError as error:
-                if ending(Path(name)) not in (".pdf", ".docx"):
-                    raise
-                logger.warning(f"Skipped a file: {error}")  # among many, some are always scans or locked
+            size, read = (folder / name).stat().st_size, partial(self._among_others, folder, name)
+            # A PDF or a Word file has to be read whole, and holds far less text than it has bytes.
+            if ending(Path(name)) in _PACKED:
+                yield Unread(size // 20, read)
+            else:
+                yield from [Unread(size, read)] if size < _SMALL_FILE else read()
+
+    def _among_others(self, folder: Path, name: str) -> Iterator[Document]:
+        try:
+            yield from self.file(folder / name, name, f"{name}:")
+        except InputError as error:
+            if ending(Path(name)) not in _PACKED:
+                raise
+            logger.warning(f"Skipped a file: {error}")  # among many, some are always scans or locked
 
     def _readable(self, place: Path | str, names: list[str]) -> list[str]:
         others = Counter(suffix for name in names if (suffix := ending(Path(name))) not in _FORMATS)
@@ -139,6 +176,8 @@ class _Reader:
             try:
                 if "text" not in record:
                     raise missing_role(record, ["text"], self.columns)
+                if self.needs_ids and not text_of(record.get("id")):
+                    raise missing_role(record, ["id"], self.columns)
                 text = _joined(unprinted(record["text"]))
                 yield Document(text_of(record.get("id")) or f"{prefix}{line}", _line_breaks(text) if in_cells else text)
             except InputError as error:

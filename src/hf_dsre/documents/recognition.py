@@ -7,10 +7,10 @@ from transformers import pipeline
 
 from ..models.mentions import can_be_name
 from ..runtime.errors import InputError
-from ..runtime.processes import map_shared, process_state
+from ..runtime.processes import process_state
 from .folding import fold_names
-from .lexicon import Lexicon
 from .matching import Mentions
+from .unlisted import Unlisted
 
 
 class Tagged(TypedDict):
@@ -35,8 +35,7 @@ def whole_names(sentence: str, entities: list[Tagged]) -> list[tuple[int, int]]:
 class EntityRecogniser:
     """A mention that is one of the lexicon's names takes its entity. Any other is a new entity, its own id."""
 
-    def __init__(self, model: str, lexicon: Lexicon) -> None:
-        self.lexicon = lexicon
+    def __init__(self, model: str) -> None:
         # "first" labels whole words, and the stride lets a sentence be longer than the model reads.
         options = {"aggregation_strategy": "first", "stride": 32, "device": process_state().device}
         try:
@@ -44,31 +43,24 @@ class EntityRecogniser:
         except ValueError as error:
             raise InputError(f"{model} does not load as a token-classification model: {error}") from error
 
-    def find(self, text: str, sentence_ends: np.ndarray) -> Mentions:
+    def find(self, text: str, sentence_ends: np.ndarray, unlisted: Unlisted) -> Mentions:
         sentence_starts = np.r_[0, sentence_ends[:-1]]
         bounds = zip(sentence_starts.tolist(), sentence_ends.tolist(), strict=True)
         sentences = [(start, text[start:end]) for start, end in bounds if text[start:end].strip()]
         sentences.sort(key=lambda sentence: len(sentence[1]))  # so that batches hold little padding
-
-        def tag(mine: np.ndarray) -> list[list[Tagged]]:
-            return self.tagger([sentences[index][1] for index in mine], batch_size=16)
-
-        tagged = map_shared(tag, np.array([len(sentence) for _, sentence in sentences])) if sentences else []
+        tagged = self.tagger([sentence for _, sentence in sentences], batch_size=16) if sentences else []
         spans = sorted(
             (offset + start, offset + end)
             for (offset, sentence), entities in zip(sentences, tagged, strict=True)
             for start, end in whole_names(sentence, entities)
         )
         written = [" ".join(text[start:end].split()) for start, end in spans]
-        names = [
-            self.lexicon.names[key] if key in self.lexicon.names else self.lexicon.add(name, name, key)
-            for name, key in zip(written, fold_names(written), strict=True)
-        ]
+        names = list(map(unlisted.number, fold_names(written), written))
         kinds = {
             offset + entity["start"]: entity["entity_group"]
             for (offset, _), own in zip(sentences, tagged, strict=True)
             for entity in own
         }
         for name, (start, _) in zip(names, spans, strict=True):
-            self.lexicon.tagged_types[name][kinds[start]] += 1
+            unlisted.tagged_types[name, kinds[start]] += 1
         return Mentions.of((name, start, end) for name, (start, end) in zip(names, spans, strict=True))

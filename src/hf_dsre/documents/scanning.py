@@ -1,30 +1,25 @@
-"""One pass over the documents: sentences and mentions go to disk, and nothing stays in memory."""
+"""Finding the sentences and the mentions of some documents."""
 
 import logging
-import os
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from ..models.bags import blocks
 from ..models.sentences import sentence_ends
-from ..runtime.progress import progress_bar
 from .finding import Finder
+from .lexicon import Lexicon
 from .matching import Mentions
+from .parts import Part
 from .reading import Document
 from .short_forms import with_short_forms
+from .unlisted import Unlisted
 
 logger = logging.getLogger(__name__)
 
 MAX_MENTIONS = 40  # a sentence with more is a list or a table, and its pairs grow with the square
-_BLOCK_CHARACTERS = 1 << 20
 _SEPARATOR = "\n\ufffc\n"  # no name matches across it
 
 _SENTENCES = pa.schema({"sentence": pa.int64(), "document": pa.string(), "start": pa.int64(), "text": pa.string()})
@@ -43,72 +38,68 @@ _DOCUMENTS = pa.schema(
 
 
 @dataclass
-class _Scanned:
-    documents: pa.Table
-    sentences: pa.Table
-    mentions: pa.Table
-    counts: Counter[str]
-    found: Mentions
+class Scanned:
+    sentence_ends: np.ndarray
+    mentions: Mentions
+    unlisted: Unlisted
 
 
-def scan(
-    documents: Iterable[Document], finder: Finder, folder: Path, min_mentions: int = 2
-) -> tuple[Counter[str], np.ndarray]:
-    """Write the sentences that mention two names, their mentions, and the documents with `min_mentions`, as Parquet.
-
-    Returns counts, and the names that this corpus uses more often as ordinary words than as names.
-    """
-    counts: Counter[str] = Counter()
-    as_name, as_word, doubtful = np.zeros((3, len(finder.lexicon.names)), int)
-    with (
-        pq.ParquetWriter(folder / "documents.parquet", _DOCUMENTS, use_dictionary=False) as whole,
-        pq.ParquetWriter(folder / "sentences.parquet", _SENTENCES, use_dictionary=False) as sentences,
-        pq.ParquetWriter(folder / "mentions.parquet", _MENTIONS, use_dictionary=False) as mentions,
-        progress_bar("Finding mentions", "sentences") as progress,
-    ):
-        for scanned in _scanned_blocks(documents, finder, min_mentions):
-            if len(scanned.documents):
-                whole.write_table(scanned.documents)
-            sentences.write_table(scanned.sentences)
-            mentions.write_table(scanned.mentions)
-            counts.update(scanned.counts)
-            found = scanned.found
-            np.add.at(as_name, found.names[~found.doubtful & (found.names < len(as_name))], 1)
-            np.add.at(as_word, found.lower_case_uses, 1)
-            np.add.at(doubtful, found.names[found.doubtful], 1)
-            progress.update(scanned.counts["sentences"])
-    ordinary = np.flatnonzero(as_word > np.maximum(as_name, 1))  # once may be chance
-    counts["ordinary_words"] = int(doubtful[ordinary].sum())
-    counts["mentions"] -= counts["ordinary_words"]
-    return counts, ordinary
-
-
-def _scanned_blocks(documents: Iterable[Document], finder: Finder, min_mentions: int) -> Iterator[_Scanned]:
-    """In order. Matching runs outside Python's lock, so threads use all cores."""
-    threads, size = os.cpu_count() or 1, _BLOCK_CHARACTERS // 16 if finder.tagger else _BLOCK_CHARACTERS
-    running: deque[Future[_Scanned]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for number, members in enumerate(blocks(documents, lambda document: len(document.text) + 1, size)):
-            block = _Block(members, finder.language)
-            unlisted = finder.find_unlisted(block.text, block.sentence_ends)
-            running.append(pool.submit(_scan_block, number, block, finder, unlisted, min_mentions))
-            if len(running) > threads:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
-
-
-def _scan_block(number: int, block: "_Block", finder: Finder, unlisted: Mentions, min_mentions: int) -> _Scanned:
-    documents, split_points = block.documents, block.sentence_ends
-    mentions = finder.find_listed(block.text, split_points).joined(unlisted)
-    mentions = with_short_forms(block.text, block.starts, mentions)
+def scan(text: str, starts: np.ndarray, split_points: np.ndarray, finder: Finder) -> Scanned:
+    """`starts` are those of the documents in the text."""
+    unlisted = Unlisted(finder.lexicon)
+    mentions = with_short_forms(text, starts, finder.find(text, split_points, unlisted))
     # A name such as "Yahoo! Japan" outranks the splitter.
-    ends = split_points[~_is_inside_a_mention(split_points, mentions)]
+    return Scanned(split_points[~_is_inside_a_mention(split_points, mentions)], mentions, unlisted)
+
+
+def name_uses(mentions: Mentions, listed_count: int) -> dict[str, np.ndarray]:
+    """How often each listed name is surely a name, an ordinary word, or either."""
+    is_listed = mentions.names < listed_count
+    kinds = {"as_name": mentions.names[is_listed & ~mentions.doubtful], "as_word": mentions.lower_case_uses}
+    kinds["doubtful"] = mentions.names[mentions.doubtful]
+    names = np.unique(np.concatenate([*kinds.values()]))
+    return {"name": names} | {
+        kind: np.bincount(names.searchsorted(own), minlength=len(names)) for kind, own in kinds.items()
+    }
+
+
+def ordinary_words(uses: dict[str, np.ndarray], counts: Counter[str]) -> np.ndarray:
+    """The names that are more often ordinary words. Their doubtful mentions are none, and are counted as such."""
+    is_ordinary = uses["as_word"] > np.maximum(uses["as_name"], 1)  # once may be chance
+    left_out = int(uses["doubtful"][is_ordinary].sum())
+    counts.update(ordinary_words=left_out, mentions=-left_out)
+    return uses["name"][is_ordinary]
+
+
+def log_ordinary_words(counts: Counter[str]) -> None:
+    if count := counts["ordinary_words"]:
+        logger.warning(f"Left out {count:,} names that open a sentence, and are elsewhere ordinary words.")
+
+
+def why_empty(counts: Counter[str], lexicon: Lexicon, unit: str) -> str | None:
+    """The first step that found nothing. `unit` is what two entities must share."""
+    if not counts["sentences"]:
+        return f"Reading found no text in {counts['documents']:,} documents."
+    if not counts["mentions"]:
+        example = next(iter(lexicon.titles.values()), None)
+        hint = f" The names look like {example!r}; if those are ids, pass --names." if example else ""
+        return f"Matching found no mention in {counts['sentences']:,} sentences.{hint}"
+    if not counts["pairs"]:
+        return f"Pairing found {counts['mentions']:,} mentions, but no {unit} with two different entities."
+    return None
+
+
+def scan_part(documents: list[Document], finder: Finder, keeps_documents: bool = True) -> Part:
+    """The sentences that mention two names, their mentions, and the whole documents that mention two."""
+    block = _Block(documents, finder.language)
+    scanned = scan(block.text, block.starts, block.sentence_ends, finder)
+    ends, mentions = scanned.sentence_ends, scanned.mentions
     starts, texts = block.sentences(ends)
 
     owners = np.searchsorted(ends, mentions.starts, "right")  # the sentence of each mention
     mention_counts = np.bincount(owners, minlength=len(ends))
     has_pair = (mention_counts >= 2) & (mention_counts <= MAX_MENTIONS)
-    ids = (number << 32) + np.arange(len(ends))
+    ids = np.arange(len(ends))
     document_ids, starts_in_document = block.places(starts)
     sentence_columns = [ids, document_ids, starts_in_document, texts]
     offsets = starts[owners]
@@ -119,18 +110,20 @@ def _scan_block(number: int, block: "_Block", finder: Finder, unlisted: Mentions
         mentions.ends - offsets,
         mentions.doubtful,
     ]
-    return _Scanned(
-        documents=block.with_mentions(ends, mentions, min_mentions),
-        sentences=pa.table(sentence_columns, schema=_SENTENCES).filter(has_pair),
-        mentions=pa.table(mention_columns, schema=_MENTIONS).filter(has_pair[owners]),
-        counts=Counter(
-            documents=sum(document.offset == 0 for document in documents),
-            sentences=sum(text not in ("", _SEPARATOR.strip()) for text in texts),
-            mentions=len(owners),
-            crowded_sentences=int((mention_counts > MAX_MENTIONS).sum()),
-        ),
-        found=mentions,
+    tables = {
+        "sentences": pa.table(sentence_columns, schema=_SENTENCES).filter(has_pair),
+        "mentions": pa.table(mention_columns, schema=_MENTIONS).filter(has_pair[owners]),
+        "uses": pa.table(name_uses(mentions, len(finder.lexicon.names))),
+        **scanned.unlisted.tables(),
+        **({"documents": block.with_mentions(ends, mentions)} if keeps_documents else {}),
+    }
+    counts = Counter(
+        documents=sum(document.offset == 0 for document in documents),
+        sentences=sum(text not in ("", _SEPARATOR.strip()) for text in texts),
+        mentions=len(owners),
+        crowded_sentences=int((mention_counts > MAX_MENTIONS).sum()),
     )
+    return Part(tables, counts)
 
 
 def _is_inside_a_mention(places: np.ndarray, mentions: Mentions) -> np.ndarray:
@@ -169,8 +162,8 @@ class _Block:
         homes = self._homes(starts)
         return self.ids.take(homes), starts - self.starts[homes] + self.offsets[homes]
 
-    def with_mentions(self, ends: np.ndarray, mentions: Mentions, least: int) -> pa.Table:
-        """The documents that have `least` mentions or more, with places counted from their own starts."""
+    def with_mentions(self, ends: np.ndarray, mentions: Mentions) -> pa.Table:
+        """The documents that have two mentions or more, with places counted from their own starts."""
         stops = self.starts + [len(document.text) for document in self.documents]
         texts = [self.text[start:stop] for start, stop in zip(self.starts.tolist(), stops.tolist(), strict=True)]
         ends = ends[ends <= stops[self._homes(ends - 1)]]  # without the separators'
@@ -180,9 +173,7 @@ class _Block:
         own_ends = pa.array(ends - self.starts[end_homes])
         columns = [self.ids, self.offsets, texts, self._grouped(end_homes, own_ends), self._grouped(homes, rows)]
         return (
-            pa.table(columns, _DOCUMENTS.names)
-            .cast(_DOCUMENTS)
-            .filter(np.bincount(homes, minlength=len(texts)) >= least)
+            pa.table(columns, _DOCUMENTS.names).cast(_DOCUMENTS).filter(np.bincount(homes, minlength=len(texts)) >= 2)
         )
 
     def _homes(self, places: np.ndarray) -> np.ndarray:

@@ -1,34 +1,39 @@
 """Running a model over documents, to get ranked facts with their evidence."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from ..documents.finding import Finder
-from ..documents.lexicon import Lexicon
-from ..documents.pairs import scan_documents
-from ..documents.reading import Documents, read_documents
+import torch
+
+from ..documents.catalogue import Catalogue
+from ..documents.pairs import PairStore
+from ..documents.parts import PartFolder
+from ..documents.reading import Documents, read_parts
+from ..documents.scanning import log_ordinary_words, why_empty
 from ..files.columns import ColumnNames
+from ..files.database import ROW, Database, open_database
 from ..files.locations import short_name
+from ..files.opening import PathLike
+from ..files.scratch import work_folder
+from ..files.writing import sole_writer
 from ..kb.decisions import Reviewed, decision_files, read_decisions
-from ..kb.names import Names, NamesSource
-from ..kb.sources import Kb, KbSource
-from ..kb.triples import Triples, read_triples
+from ..kb.names import Names
+from ..kb.sources import Kb
 from ..models.configuration_relation import RelationConfig
-from ..models.facts import MAX_EVIDENCE, Fact, least_score
-from ..models.modeling_context import ContextConfig
-from ..models.processing_relation import RelationProcessor
-from ..models.scoring import Scorer, Selection
+from ..models.facts import MAX_EVIDENCE, Fact
 from ..runtime.errors import InputError, suggestion
-from ..runtime.languages import ENGLISH, checked_language
-from ..runtime.processes import of_each_process
-from .candidates import from_passages, from_sentences
-from .loading import CROSS_FIT, Model, load_model, model_name
+from ..runtime.processes import of_each_process, process_state
+from .bag_scoring import score_bags
+from .loading import Model, model_name
 from .merging import FactMerger
 from .origin import Origin, with_origin
-from .passage_scoring import ListedExtractor
 from .review import LOWEST_REVISED_SCORE, most_instructive, revised_scores
+from .step import ExtractionStep
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +56,7 @@ def iter_facts(
     new_only: bool = False,
     threshold: float | None = None,
     max_evidence: int = MAX_EVIDENCE,
-    precision: str = "fp32",
+    precision: str = "auto",
     columns: ColumnNames | None = None,
     language: str | None = None,
     format: str | None = None,
@@ -62,6 +67,7 @@ def iter_facts(
     relations: Sequence[str] | None = None,
     reviewed: Reviewed | None = None,
     instructive: int | None = None,
+    store: PathLike | None = None,
 ) -> Iterator[Fact]:
     """Facts at or above the threshold, best first. Each pair is scored on all the documents.
 
@@ -78,60 +84,88 @@ def iter_facts(
         relations: give only these.
         reviewed: a curator's decisions. Judged facts are left out, and the verdicts correct the others' scores.
         instructive: give only this many new facts, those whose review would teach most, in that order.
+        store: a folder that keeps what is read. Documents that it has are not read again, and all of them give facts.
         language: by default, the one stored with the model.
         columns, format, kb_columns, relation, names_columns: as for `align`.
     """
-    source, named = KbSource.of(kb, kb_columns, relation), NamesSource.of(names, names_columns)
-    if new_only and not source:
+    if new_only and kb is None:
         raise InputError("--new-only needs --kb, which says what is known.")
-    scorers, processor = _scorers(model, precision)
-    config = scorers[0].model.config
-    threshold, is_listed = least_score(threshold, config.threshold), bool(named or source)
-    decisions, wanted = read_decisions(reviewed), _checked_relations(config, relations)
     if instructive is not None and instructive < 1:
         raise InputError(f"instructive is a number of facts, 1 or more, not {instructive}.")
-    origin = Origin(short_name(model_name(model)), threshold, new_only, decisions)
-    floor = min(threshold, LOWEST_REVISED_SCORE) if decisions else threshold
-    finds_own = add_entities or not (is_listed or ner)
-    if finds_own and not (isinstance(config, ContextConfig) and config.finds_mentions):
-        raise InputError(
-            "This model cannot find entities by itself, as a reader trained on passages can. "
-            + ("Leave --add-entities out, or pass --ner." if add_entities else "Pass --names, --kb or --ner.")
+    decisions = read_decisions(reviewed)
+    with ExitStack() as held:
+        if store is not None and process_state().is_main_process:
+            held.enter_context(sole_writer(Path(store).expanduser()))
+        step = ExtractionStep(
+            model,
+            store,
+            names,
+            kb,
+            ner,
+            threshold,
+            precision,
+            columns,
+            language,
+            kb_columns,
+            relation,
+            names_columns,
+            add_entities,
         )
-    reads_passages = isinstance(config, ContextConfig) and config.reads_passages
-    language = checked_language(language) or config.language or ENGLISH
-    triples = _kb_for(config, source, language) if source else None
-    inputs = [*(source.paths if source else ()), *(named.paths if named else ()), *decision_files(reviewed)]
-    stream = read_documents(documents, columns, format, excluded=inputs)
-    finder = Finder(Lexicon(triples, named, config.relations), language, ner, matches=is_listed and not ner)
-    with scan_documents(stream, triples, finder, min_mentions=0 if finds_own else 2) as store:
-        store.add_kb_types(config.relations)
-        merger = FactMerger(store, max_evidence)
-        if reads_passages:
-            found = from_passages(store, ListedExtractor(scorers[0], processor, floor, store, finds_own))
-        else:
-            found = from_sentences(store, scorers, Selection(threshold=floor, max_evidence=max_evidence, detailed=True))
-        for candidates in found:
-            merger.add(candidates)
-        if problem := store.why_empty("passage" if reads_passages else "sentence"):
+        wanted = _checked_relations(step.config, relations)
+        if decisions:
+            step.floor = min(step.floor, LOWEST_REVISED_SCORE)
+        folder = held.enter_context(work_folder())
+        parts = step.parts or PartFolder(folder)
+        excluded = [*step.inputs, *decision_files(reviewed), parts.folder]
+        stream = read_parts(documents, step.part_characters, columns, format, excluded)
+        parts.work_through(stream, step.read, threads=1 if step.extractor else torch.get_num_threads())
+
+        database = held.enter_context(open_database(folder))
+        catalogue, counts = _candidates(step, parts, database, max_evidence)
+        if problem := why_empty(counts, catalogue.lexicon, "passage" if step.extractor else "sentence"):
             logger.warning(f"No facts. {problem}")
             return
-        merger.merge(config.symmetric or ())
+        merger = FactMerger(database, catalogue, step.config.symmetric or (), max_evidence)
         if decisions:
-            merger.revise(partial(revised_scores, decisions, config))
-        (facts, new), pairs = merger.keep(threshold, wanted), store.counts["pairs"]
-        best = max(of_each_process(max(scorer.best_score for scorer in scorers)))
-        if not facts:
-            logger.warning(
-                f"No facts. Scoring found none of {pairs:,} pairs at or above the threshold of {threshold:.3f}; "
-                f"the best score is {best:.3f}. Pass a lower --threshold to see it."
-            )
-        elif new_only and not new:
-            logger.warning(f"No new facts. The KB already has all {facts:,} that were found.")
-        else:
-            logger.info(f"Found {facts:,} facts in {pairs:,} pairs" + (f"; {new:,} are new." if source else "."))
-        found_facts = (with_origin(fact, origin) for fact in merger.facts(new_only))
-        yield from most_instructive(found_facts, instructive) if instructive else found_facts
+            merger.revise(partial(revised_scores, decisions, step.config))
+        found, new = merger.keep(step.threshold, wanted)
+        best = max(of_each_process(max(scorer.best_score for scorer in step.scorers)))
+        best = max(best, merger.best_score)
+        _log_outcome(found, new if step.kb else None, new_only, counts["pairs"], step.threshold, best)
+        origin = Origin(short_name(model_name(model)), step.threshold, new_only, decisions)
+        facts = (with_origin(fact, origin) for fact in merger.facts(new_only))
+        yield from most_instructive(facts, instructive) if instructive else facts
+
+
+def _candidates(
+    step: ExtractionStep, parts: PartFolder, database: Database, max_evidence: int
+) -> tuple[Catalogue, Counter[str]]:
+    """Make the view `candidates`."""
+    if step.extractor:
+        counts = sum(parts.counts(), Counter())
+        log_ordinary_words(counts)
+        if counts["overruled"]:
+            logger.info(f"Left out {counts['overruled']:,} matches that are parts of longer names, or ordinary words.")
+        if counts["pairs"]:
+            database.add_view("candidates", parts.paths("candidates"), f"*, {ROW} AS row")
+        return step.extractor.catalogue, counts
+    pairs = PairStore(database, parts, step.finder.lexicon, step.kb)
+    pairs.add_kb_types(step.config.relations)
+    if pairs.counts["pairs"]:
+        score_bags(pairs, step.scorers, step.floor, max_evidence)
+    return pairs, pairs.counts
+
+
+def _log_outcome(facts: int, new: int | None, new_only: bool, pairs: int, threshold: float, best: float) -> None:
+    if not facts:
+        logger.warning(
+            f"No facts. Scoring found none of {pairs:,} pairs at or above the threshold of {threshold:.3f}; "
+            f"the best score is {best:.3f}. Pass a lower --threshold to see it."
+        )
+    elif new_only and not new:
+        logger.warning(f"No new facts. The KB already has all {facts:,} that were found.")
+    else:
+        logger.info(f"Found {facts:,} facts in {pairs:,} pairs" + ("." if new is None else f"; {new:,} are new."))
 
 
 def _checked_relations(config: RelationConfig, relations: Sequence[str] | None) -> list[str]:
@@ -140,28 +174,3 @@ def _checked_relations(config: RelationConfig, relations: Sequence[str] | None) 
     if unknown := next((name for name in chosen if name not in own), None):
         raise InputError(f"The model has no relation {unknown!r}.{suggestion(unknown, own)}")
     return chosen
-
-
-def _kb_for(config: RelationConfig, source: KbSource, language: str) -> Triples:
-    triples = read_triples(source, language)
-    if not triples.relations.keys() & set(config.relations):
-        ours = next(name for name in config.relations if name != config.na_label)
-        raise InputError(
-            f"The KB has none of the model's relations, so every fact would count as new. The KB's look like "
-            f"{next(iter(triples.relations))!r:.60}, and the model's like {ours!r}. "
-            "Rename them, or leave --kb out."
-        )
-    return triples.with_symmetric(config.symmetric or ())
-
-
-def _scorers(model: Model, precision: str) -> tuple[list[Scorer], RelationProcessor]:
-    """One for each fold of pairs, if the model was cross-fitted: the one that did not train on that fold as NA."""
-    loaded, processor = load_model(model)
-    models = [loaded]
-    if loaded.config.held_out_fold is not None:
-        name = model_name(model)
-        try:
-            models.append(load_model(name, subfolder=CROSS_FIT)[0])
-        except (OSError, ValueError) as error:
-            raise FileNotFoundError(f"{name} is cross-fitted, but its twin in {CROSS_FIT}/ does not load.") from error
-    return [Scorer(fitted, processor, precision) for fitted in models], processor

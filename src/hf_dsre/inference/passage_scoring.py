@@ -1,13 +1,23 @@
 """Running `reader` on passages in which a list of names has been matched."""
 
+from collections import Counter
+from collections.abc import Iterator
+
 import numpy as np
 
-from ..documents.pairs import PairStore
+from ..documents.catalogue import Catalogue
+from ..documents.finding import Finder
+from ..documents.passages import NameSettler
+from ..documents.reading import Document
+from ..documents.scanning import name_uses, ordinary_words, scan
+from ..documents.unlisted import Unlisted
 from ..models.entities import Entity
+from ..models.facts import Candidate
 from ..models.passage_extraction import Named, PassageExtractor
 from ..models.passage_inputs import PassageInputs
 from ..models.processing_relation import RelationProcessor
 from ..models.scoring import Scorer
+from ..models.sentences import sentence_ends
 from ..models.tagging import OUTSIDE, Tagged
 from ..models.windows import Passage, Window
 from .kb_inputs import InputsWithKb
@@ -16,15 +26,49 @@ SURELY_OUTSIDE, SURELY_LONGER = 0.98, 0.7  # the tagger must be this sure to ove
 
 
 class ListedExtractor(PassageExtractor):
-    """Its passages come with the matches of the store's names, whose numbers stand in the place of entities."""
+    """Its passages come with the matches of a list of names, whose numbers stand in the place of entities."""
 
     def __init__(
-        self, scorer: Scorer, processor: RelationProcessor, threshold: float, store: PairStore, adds_entities: bool
+        self, scorer: Scorer, processor: RelationProcessor, finder: Finder, catalogue: Catalogue, adds_entities: bool
     ) -> None:
-        super().__init__(scorer, processor, threshold, store.language)
-        self.store, self.adds_entities, self.reader = store, adds_entities, store.passages()
-        self.types = self.config.type_numbers(store.types)
+        super().__init__(scorer, processor, scorer.model.config.threshold, finder.language)
+        self.finder, self.catalogue, self.adds_entities = finder, catalogue, adds_entities
+        self.settler = NameSettler(finder.lexicon, catalogue.kb)
+        self.types = self.config.type_numbers(catalogue.types)
+        self.takes_tagged_types = finder.lexicon.takes_tagged_types
+        self.unlisted: list[Entity] = []  # of the documents in hand, numbered after the list's names
         self.overruled = 0
+
+    def read(self, documents: list[Document], threshold: float, counts: Counter[str]) -> list[Candidate]:
+        self.threshold, self.unlisted = threshold, []
+        self.overruled = self.pair_count = self.mention_count = 0
+        passages = [self._passage(document, counts) for document in documents]
+        worth_reading = [passage for passage in passages if self.adds_entities or len(passage.spans) > 1]
+        candidates = [candidate for own in self.candidates(worth_reading) for candidate in own]
+        counts.update(pairs=self.pair_count, overruled=self.overruled)
+        counts["mentions"] = max(counts["mentions"], self.mention_count)
+        return candidates
+
+    def _passage(self, document: Document, counts: Counter[str]) -> Passage:
+        text, own_id = (each.encode(errors="replace").decode() for each in (document.text, document.id))
+        ends = np.array(sentence_ends(text, self.language), int)
+        counts.update(documents=document.offset == 0, sentences=len(ends) if text.strip() else 0)
+        if not (text.strip() and (self.finder.matcher or self.finder.tagger)):
+            return Passage(text, ends, np.zeros((0, 2), int), np.zeros(0, int), own_id, document.offset)
+        scanned, listed = scan(text, np.zeros(1, int), ends, self.finder), self.settler.name_count
+        mentions = scanned.mentions
+        counts["mentions"] += len(mentions.names)
+        is_kept = ~(mentions.doubtful & np.isin(mentions.names, ordinary_words(name_uses(mentions, listed), counts)))
+        names = np.where(mentions.names < listed, mentions.names, mentions.names + len(self.unlisted))
+        self.unlisted += self._entities(scanned.unlisted)
+        spans = np.stack([mentions.starts, mentions.ends], 1)
+        return Passage(text, scanned.sentence_ends, spans[is_kept], names[is_kept], own_id, document.offset)
+
+    def _entities(self, unlisted: Unlisted) -> Iterator[Entity]:
+        tagged = {name: kind for (name, kind), _ in reversed(unlisted.tagged_types.most_common())}
+        for number, (_, own_id, datatype) in enumerate(unlisted.names, self.settler.name_count):
+            kind = tagged.get(number) if self.takes_tagged_types else None
+            yield Entity(own_id, own_id, self.finder.lexicon.date_type if datatype else kind, datatype)
 
     def is_worth_reading(self, window: Window) -> bool:
         return self.adds_entities or window.has_pair
@@ -49,8 +93,16 @@ class ListedExtractor(PassageExtractor):
         )
 
     def _settled(self, spans: np.ndarray, names: np.ndarray, type_scores: np.ndarray | None) -> Named:
-        numbers, certainty = self.reader.settle(np.zeros(len(names), int), names, type_scores, self.types)
-        return Named(spans, [self.store.entity(number) for number in numbers.tolist()], certainty)
+        listed_count, certainty = self.settler.name_count, np.ones(len(names))
+        is_listed = names < listed_count
+        scores = None if type_scores is None else type_scores[is_listed]
+        homes = np.zeros(int(is_listed.sum()), int)
+        numbers, certainty[is_listed] = self.settler.settle(homes, names[is_listed], scores, self.types)
+        listed = map(self.catalogue.entity, numbers.tolist())
+        entities = [
+            next(listed) if name < listed_count else self.unlisted[name - listed_count] for name in names.tolist()
+        ]
+        return Named(spans, [*entities], certainty)
 
     def _is_fragment(self, passage: Passage, found: Named) -> np.ndarray:
         """Whether each match is in a longer name, as "School" is in "Harvard Law School"."""
@@ -69,4 +121,6 @@ class ListedExtractor(PassageExtractor):
 
     def inputs(self, entities: list[Entity]) -> PassageInputs:
         types = self.config.type_numbers([entity.type for entity in entities])
-        return InputsWithKb(self.config, types, self.store.kb, np.array([entity.number for entity in entities], int))
+        return InputsWithKb(
+            self.config, types, self.catalogue.kb, np.array([entity.number for entity in entities], int)
+        )

@@ -36,7 +36,7 @@ def predict(
     data: Data,
     split: str | None = None,
     top_k: int | None = 3,
-    precision: str = "fp32",
+    precision: str = "auto",
     na_label: str | None = None,
     columns: ColumnNames | None = None,
     kb: Kb | None = None,

@@ -48,7 +48,7 @@ def evaluate(
     data: Data,
     split: str = "test",
     report: PathLike | None = None,
-    precision: str = "fp32",
+    precision: str = "auto",
     overwrite: bool = False,
     na_label: str | None = None,
     columns: ColumnNames | None = None,

@@ -193,7 +193,7 @@ class _Run:
         prepared = self.prepared
         has_test = prepared.passages or len(prepared.data.splits.get("test", ()))
         splits = [prepared.validation, *([prepared.labelled("test")] if has_test else [])]
-        scorer = Scorer(model, prepared.processor)
+        scorer = Scorer(model, prepared.processor, self.settings.precision)
         return {split.name: split_metrics(split, split.score(scorer), scorer) for split in splits}
 
     def _fit_folds(self) -> Progress:
