@@ -36,7 +36,7 @@ TINY = {
     "cora": _RHIA,
     "rhia-eop-bert": {"num_filters": 12, "mlp_size": 16, "dropout": 0.1, **_TRANSFORMER},
     "pcnn-att": {**_PCNN, "learning_rate": 0.5},
-    "hnre": {**_PCNN, "learning_rate": 0.5},
+    "hnre": {**_PCNN, "learning_rate": 0.5, "first_stage_epochs": 2},
     "tohre": {**_RHIA, "first_stage_epochs": 2},
     "intra-inter": {**_PCNN, "learning_rate": 0.5, "first_stage_epochs": 8},
     "joint-nre": _PCNN,
