@@ -1,7 +1,7 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
-# To install another build of PyTorch, set TORCH, such as TORCH="torch==2.13.0 --index-url ...".
-TORCH ?= torch==2.13.0
+# To install another build of PyTorch, set TORCH, such as TORCH="torch --index-url ...".
+TORCH ?= torch==2.16.0
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 

@@ -12,12 +12,17 @@ from .models.configuration_relation import RelationConfig
 from .models.embeddings import WordTable
 from .models.encoders import SentenceEncoder, build_encoder
 from .models.errors import InputError
+from .models.modeling_distre import DistreConfig, DistreModel
 from .models.modeling_evidence_pooling import EvidencePoolingConfig, EvidencePoolingModel
+from .models.modeling_intra_inter import IntraInterConfig, IntraInterModel
+from .models.modeling_joint_nre import JointNreConfig, JointNreModel
 from .models.modeling_pare import PareConfig, PareModel
 from .models.modeling_reader import ReaderConfig, ReaderModel
 from .models.modeling_relation import RelationOutput, RelationPreTrainedModel
+from .models.modeling_reside import ResideConfig, ResideModel
 from .models.modeling_rhia_eop import RhiaEopConfig, RhiaEopModel
 from .models.modeling_selective_attention import SelectiveAttentionConfig, SelectiveAttentionModel
+from .models.modeling_tohre import TohreConfig, TohreModel
 from .models.modeling_vae_kb import VaeKbConfig, VaeKbModel
 from .models.pipeline_relation import RelationExtractionPipeline
 from .models.processing_relation import RelationProcessor
@@ -47,10 +52,16 @@ _FUNCTIONS = {
 }
 __all__ = [
     "Bags",
+    "DistreConfig",
+    "DistreModel",
     "EncoderSettings",
     "EvidencePoolingConfig",
     "EvidencePoolingModel",
     "InputError",
+    "IntraInterConfig",
+    "IntraInterModel",
+    "JointNreConfig",
+    "JointNreModel",
     "LatentSpace",
     "MODEL_CLASSES",
     "ModelSettings",
@@ -63,12 +74,16 @@ __all__ = [
     "RelationOutput",
     "RelationPreTrainedModel",
     "RelationProcessor",
+    "ResideConfig",
+    "ResideModel",
     "RhiaEopConfig",
     "RhiaEopModel",
     "SelectiveAttentionConfig",
     "SelectiveAttentionModel",
     "SentenceEncoder",
     "Sentences",
+    "TohreConfig",
+    "TohreModel",
     "VaeKbConfig",
     "VaeKbModel",
     "WordTable",

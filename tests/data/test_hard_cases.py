@@ -245,7 +245,8 @@ def test_too_few_bags_or_no_fact_give_undefined_metrics(trained, cli, tmp_path):
     )
     assert few["p@100"] is None and few["auc"] > 0.9
     assert factless["auc"] is factless["average_precision"] is factless["p@100"] is None
-    assert "undefined" in cli("evaluate", trained("fast"), "--data", tmp_path / "rows")
+    shown = cli("evaluate", trained("fast"), "--data", tmp_path / "rows").split("\n\n")[0]
+    assert "facts" in shown and not {"auc", "average_precision", "p@100"} & set(shown.split())
 
 
 @pytest.mark.parametrize("before", [0, 1])

@@ -54,15 +54,18 @@ def test_judged_facts_are_not_offered_again_and_move_those_like_them(extract):
     before = {triple(fact): fact for fact in extract(threshold=0.02)}
     by_relation = ([fact for fact in before.values() if fact["relation"] == name] for name in ("founder", "born"))
     judged = [fact for own in by_relation for fact in own[:12]]
-    after = extract(threshold=0.001, reviewed=[decision(fact, fact["relation"] != "founder") for fact in judged])
-    assert not set(map(triple, judged)) & set(map(triple, after))
-    assert [fact["score"] for fact in after] == sorted((fact["score"] for fact in after), reverse=True)
 
-    def change(relation):
-        own = [fact for fact in after if fact["relation"] == relation and triple(fact) in before]
-        return np.mean([fact["score"] - before[triple(fact)]["score"] for fact in own])
+    def reviewed(trusted):
+        facts = extract(threshold=1e-6, reviewed=[decision(fact, fact["relation"] == trusted) for fact in judged])
+        assert not set(map(triple, judged)) & set(map(triple, facts))
+        assert [fact["score"] for fact in facts] == sorted((fact["score"] for fact in facts), reverse=True)
+        return {triple(fact): fact["score"] for fact in facts if triple(fact) in before}
 
-    assert change("founder") < min(0, change("born") - 0.1)
+    for_founder, for_born = reviewed("founder"), reviewed("born")
+    changes = {
+        name: [for_founder[own] - for_born[own] for own in for_born if own[1] == name] for name in ("founder", "born")
+    }
+    assert min(changes["founder"]) > 0 > max(changes["born"])
 
 
 def test_verdicts_that_are_all_alike_leave_the_scores(extract):

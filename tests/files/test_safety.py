@@ -17,8 +17,8 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, CanineTokenizer
 
 import hf_dsre
 from hf_dsre.data import sources
-from hf_dsre.documents import alignment, pairs
-from hf_dsre.reports import fact_files
+from hf_dsre.documents import alignment, parts
+from hf_dsre.reports import fact_tables
 
 KB, DOCUMENTS = [("Oslo", "in", "Norway")], ["Oslo is in Norway."]
 QUICK = {**TINY["fast"], "max_steps": 1}
@@ -84,7 +84,7 @@ def test_no_command_replaces_its_own_input(trained, cli, tmp_path):
 WAITS_FOR_A_SIGNAL = """
 import sys, time, hf_dsre
 def documents():
-    yield "Oslo is in Norway."
+    yield from ["Oslo is in Norway. " * 60_000] * 3
     print("reading", flush=True)
     time.sleep(300)
 hf_dsre.align(documents(), [("Oslo", "in", "Norway")], sys.argv[1], min_count=1)
@@ -112,8 +112,12 @@ def test_ctrl_c_inside_duckdb_is_an_interruption(tmp_path, monkeypatch):
         store.database.execute("SELECT sum(hash(range)) FROM range(100000000000)")
 
     monkeypatch.setattr(alignment, "_sample", endless)
-    with pytest.raises(KeyboardInterrupt):
-        hf_dsre.align(DOCUMENTS, KB, tmp_path, min_count=1)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            hf_dsre.align(DOCUMENTS, KB, tmp_path, min_count=1)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def test_a_full_disk_is_named_and_loses_nothing(tmp_path, monkeypatch):
@@ -121,8 +125,8 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     (tmp_path / "facts.csv").write_text("earlier")
-    monkeypatch.setattr(fact_files._Writer, "finish", full)
-    monkeypatch.setattr(pairs, "scan", full)
+    monkeypatch.setattr(fact_tables.FactWriter, "finish", full)
+    monkeypatch.setattr(parts.PartFolder, "write", full)
     with pytest.raises(OSError, match=f"no room left to write to {tmp_path}"):
         hf_dsre.write_facts([], tmp_path / "facts.csv", overwrite=True)
     with pytest.raises(OSError, match=r"no room left to write to .*scratch"):

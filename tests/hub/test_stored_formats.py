@@ -46,10 +46,33 @@ def test_version_2_checkpoints_give_their_facts(name):
     folder = STORED.with_name("v2")
     expected = json.loads((folder / "expected.json").read_text())
     facts = hf_dsre.extract(
-        folder / name, expected["documents"], names=folder / "names.tsv", kb=folder / "kb.tsv", threshold=0
+        folder / name,
+        expected["documents"],
+        names=folder / "names.tsv",
+        kb=folder / "kb.tsv",
+        threshold=0,
+        precision="fp32",
     )
     scores = {f"{fact['head']}|{fact['relation']}|{fact['tail']}": fact["score"] for fact in facts}
     assert scores == pytest.approx(expected[name], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["distre", "intra_inter", "joint_nre", "reside", "tohre"])
+def test_version_2_checkpoints_give_their_scores(name):
+    folder = STORED.with_name("v2")
+    [bag] = read_bags(folder / "parsed_bags").splits["train"].to_pylist()
+    prediction = pipeline("relation-extraction", model=str(folder / name))(bag, top_k=None)
+    assert bag["parses"] == [[5, 0, 13, 5]]
+    assert scores_of(prediction) == pytest.approx(json.loads((folder / "scores.json").read_text())[name], abs=1e-5)
+
+
+def test_a_version_2_reader_finds_its_own_mentions():
+    folder = STORED.with_name("v2")
+    expected = json.loads((folder / "scores.json").read_text())["reader_with_tagger"]
+    facts = pipeline("relation-extraction", model=str(folder / "reader_with_tagger"))(expected["text"], threshold=0.01)
+    assert {f"{fact['head']}|{fact['relation']}|{fact['tail']}": fact["score"] for fact in facts} == pytest.approx(
+        expected["facts"], abs=1e-5
+    )
 
 
 def test_version_2_bags_open_whole_with_their_types_and_passages():
@@ -115,7 +138,10 @@ def test_missing_weights_are_an_error_and_never_random(stored, task, cli):
 def test_predict_on_a_converted_checkpoint_gives_the_authors_scores(cli, tmp_path):
     torch.save({"state_dict": load_file(RHIA / "rhia_eop.safetensors")}, tmp_path / "model.pth.tar")
     cli("convert", RHIA, "--checkpoint", tmp_path / "model.pth.tar", "--output-dir", tmp_path / "model")
-    lines = map(json.loads, cli("predict", tmp_path / "model", RHIA / "test.txt", "--top-k", "all").splitlines())
+    lines = map(
+        json.loads,
+        cli("predict", tmp_path / "model", RHIA / "test.txt", "--top-k", "all", "--precision", "fp32").splitlines(),
+    )
     predicted = {(line["head_id"], line["tail_id"]): scores_of(line["relations"]) for line in lines}
     relations = (RHIA / "relation2id.txt").read_text().split()[1::2]
     for bag in json.loads((RHIA / "rhia_eop.expected.json").read_text())["bags"]:

@@ -141,7 +141,8 @@ def test_early_stopping_keeps_the_best_checkpoint_and_chooses_on_validation_alon
     )
     data = shutil.copytree(task, tmp_path / "data")
     first = hf_dsre.train("pcnn-att", data, tmp_path / "a", **TINY["pcnn-att"], patience=2)
-    assert (first["stopped_by"], first["steps"], first["best_step"]) == ("patience", 50, 30)
+    first_best = max(first["history"], key=lambda row: row["validation_average_precision"])["step"]
+    assert (first["stopped_by"], first["steps"], first["best_step"]) == ("patience", first_best + 20, 30)
     assert first["validation"]["average_precision"] == pytest.approx(
         first["history"][2]["validation_average_precision"]
     )

@@ -120,7 +120,7 @@ def threshold_metrics(
         area = Ranking.of(scores[:, column], labels[:, column]).average_precision()
         per_relation[relations[column]] = _from_counts(hits[column], predicted[column], facts[column], area)
     per_relation |= {name: _from_counts(0, 0, count) for name, count in (missed or {}).items()}
-    micro = _from_counts(hits.sum(), predicted.sum(), sum(row["facts"] for row in per_relation.values()))
+    micro = _from_counts(int(hits.sum()), int(predicted.sum()), sum(row["facts"] for row in per_relation.values()))
     f1s = [row["f1"] for row in per_relation.values() if row["f1"] is not None]
     return {
         "threshold": threshold,

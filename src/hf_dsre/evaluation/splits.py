@@ -178,7 +178,8 @@ class PassageSplit(Split):
         batch = self.inputs.batch([self.sighting_windows[place] for place in np.flatnonzero(self.owners == row)])
         output = scorer.run(self.inputs.tensors(batch, scorer.model.device))
         own = np.flatnonzero((batch.pair_entities == self.pairs[row]).all(1))
-        best = own[int(output.logits[own, scorer.model.config.relations.index(relation)].argmax())]
+        logits = output.logits[:, scorer.model.config.relations.index(relation)].cpu().numpy()
+        best = int(own[logits[own].argmax()])
         return LinkEvidence(batch, output.attention).of(best)[0]
 
 

@@ -81,8 +81,8 @@ def _recalibrated(triples: Sequence[Triple], scores: np.ndarray, verdicts: np.nd
     Args:
         verdicts: for each fact, 1 if it is right, 0 if it is wrong, and NaN if it is not judged.
     """
-    groups, judged = _Groups.of(triples), np.flatnonzero(~np.isnan(verdicts))
-    log_odds, truths = _log_odds(scores), torch.tensor(verdicts[judged], dtype=torch.double)
+    groups, judged = _Groups.of(triples), torch.from_numpy(np.flatnonzero(~np.isnan(verdicts)))
+    log_odds, truths = _log_odds(scores), torch.from_numpy(verdicts)[judged]
     members, variances = torch.from_numpy(groups.of_facts), torch.from_numpy(groups.variances)
     offsets = torch.zeros_like(variances, requires_grad=True)
     log_slope = torch.zeros((), dtype=torch.double, requires_grad=True)

@@ -6,7 +6,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import numpy as np
 import torch
@@ -15,12 +15,10 @@ from torch import Tensor
 
 from .devices import to_device
 
-Item = TypeVar("Item")
-
 UNTYPED_SHARE = 0.1  # of the training examples, so that a model also works on entities that have no type
 
 
-def blocks(items: Iterable[Item], size_of: Callable[[Item], int], block_size: int) -> Iterator[list[Item]]:
+def blocks[Item](items: Iterable[Item], size_of: Callable[[Item], int], block_size: int) -> Iterator[list[Item]]:
     """Consecutive items in lists of about `block_size`, so that any number of them takes bounded memory."""
     block, size = [], 0
     for item in items:

@@ -4,13 +4,12 @@ A group names the further parts that its values call for. A model has the settin
 """
 
 from collections.abc import Mapping
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from .errors import InputError
 from .settings import Settings, Value, setting
 
 Parts = list[type["PartSettings"]]
-Group = TypeVar("Group", bound="PartSettings")
 
 # Filled as the classes are defined, here or in a user's file.
 PART_SETTINGS: Parts = []
@@ -32,7 +31,7 @@ class PartSettings(Settings):
         return []
 
 
-def _enter(table: dict[str, type[Group]], name: str, group: type[Group]) -> None:
+def _enter[Group: PartSettings](table: dict[str, type[Group]], name: str, group: type[Group]) -> None:
     # One file may be imported twice: by its author, and as the code that a checkpoint carries.
     if name in table and table[name].__name__ != group.__name__:
         raise InputError(f"{group.__name__} needs another name: {name!r} is that of {table[name].__name__}.")
@@ -203,6 +202,13 @@ class SelectiveAttentionSettings(ModelSettings):
 
     def parts(self, on_transformer: bool) -> Parts:
         return [AnyEncoderSettings, HierarchySettings, LevelLossSettings, StageSettings]
+
+    @classmethod
+    def groups(cls, given: Mapping[str, object], on_transformer: bool) -> dict[type[PartSettings], PartSettings]:
+        groups = super().groups(given, on_transformer)
+        if HierarchySettings.of(given).num_levels == 1:  # the first stage treats all levels as one
+            del groups[StageSettings]
+        return groups
 
 
 class DistreSettings(ModelSettings):

@@ -54,7 +54,7 @@ class SelectiveAttentionModel(HierarchyModel):
             return RelationOutput(None, logits, attention.mean(2))
 
         gold_attention = (attention * label_shares(bags.labels)[bags.index, :, None]).sum(1)
-        if bags.first_stage:
+        if bags.first_stage:  # pooled vectors that differ by level would give the gold queries away
             gold_attention = gold_attention.mean(1, keepdim=True).expand_as(gold_attention)
         pooled = bags.sum(gold_attention[..., None] * vectors[:, None]).flatten(1).to(vectors.dtype)
         loss = bags.cross_entropy(self.classifier(self.dropout(pooled)))

@@ -8,18 +8,17 @@ import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from types import NoneType, UnionType
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_args, get_type_hints
+from typing import Any, ClassVar, Self, dataclass_transform, get_args, get_type_hints
 
 from .errors import InputError
 
 Value = bool | int | float | str | tuple[str, ...] | None
-Default = TypeVar("Default")
 
 PATHS = tuple[str, ...]
 _TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
-def setting(
+def setting[Default](
     default: Default,
     meaning: str,
     *,

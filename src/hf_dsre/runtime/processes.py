@@ -2,14 +2,11 @@
 
 import heapq
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 import torch
 from accelerate import PartialState
 from accelerate.utils import gather_object, parse_flag_from_env
-
-Result = TypeVar("Result")
 
 
 def process_state() -> PartialState:
@@ -31,7 +28,7 @@ def even_shares(costs: np.ndarray, count: int) -> list[np.ndarray]:
     return [np.flatnonzero(owners == worker) for worker in range(count)]
 
 
-def map_shared(work: Callable[[np.ndarray], Sequence[Result]], costs: np.ndarray) -> Sequence[Result]:
+def map_shared[Result](work: Callable[[np.ndarray], Sequence[Result]], costs: np.ndarray) -> Sequence[Result]:
     """Run `work` on each process's share of the items. Every process gets all results, in the items' order."""
     state = process_state()
     shares = even_shares(costs, state.num_processes)
@@ -42,6 +39,6 @@ def map_shared(work: Callable[[np.ndarray], Sequence[Result]], costs: np.ndarray
     return [results[place] for place in np.argsort(np.concatenate(shares))]
 
 
-def of_each_process(value: Result) -> list[Result]:
+def of_each_process[Result](value: Result) -> list[Result]:
     process_state()
     return gather_object([value])
