@@ -175,5 +175,7 @@ def _coverage(
     shares = np.bincount(related, minlength=len(passages)) / [len(set(passage.entities)) for passage in passages]
     coverage = np.ones(len(passages))
     if aligned:
-        coverage[:aligned] = shares[:aligned] / (WELL_COVERED * np.median(shares[homes[homes < aligned]]))
+        aligned_homes = homes[homes < aligned]
+        usual_share = float(np.median(shares.take(aligned_homes)))
+        coverage[:aligned] = shares[:aligned] / (WELL_COVERED * usual_share)
     return np.minimum(1, coverage) ** 2

@@ -47,7 +47,9 @@ class PassageBlock:
         first, second = self.entities[earlier[found]], self.entities[later[found]]
         relations, is_backwards = np.divmod(labels, 2)
         heads, tails = np.where(is_backwards, second, first), np.where(is_backwards, first, second)
-        return np.unique(np.column_stack([self.homes[earlier[found]], heads, relations, tails]), axis=0)
+        homes = self.homes.take(earlier[found])
+        facts = np.column_stack([homes, heads, relations, tails])
+        return np.unique(facts, axis=0)
 
 
 class NameSettler:

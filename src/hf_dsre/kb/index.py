@@ -32,7 +32,8 @@ class KbIndex:
     def __init__(self, triples: Triples) -> None:
         self.triples = triples
         self.size = len(triples.entities) + 1  # the last is every entity that the KB lacks
-        heads, relations, tails = triples.rows[triples.rows[:, 0] != triples.rows[:, 2]].T
+        joins_two = triples.rows[:, 0] != triples.rows[:, 2]
+        heads, relations, tails = triples.rows[joins_two].T
         keys = np.r_[heads, tails].astype(np.int64)
         keys *= self.size
         keys += np.r_[tails, heads]

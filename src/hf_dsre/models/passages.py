@@ -67,7 +67,9 @@ class Pairs:
         earlier, later = nearby(mentions.windows)
         kept = entities[earlier] != entities[later]
         if may_join is not None:
-            kept &= may_join[mentions.types[entities[earlier]], mentions.types[entities[later]]]
+            types = mentions.types[entities]
+            earlier_types, later_types = types[earlier], types[later]
+            kept &= may_join[earlier_types, later_types]
         first, second = np.r_[earlier[kept], later[kept]], np.r_[later[kept], earlier[kept]]
         keys, pairs = np.unique(entities[first] * count + entities[second], return_inverse=True)
         heads, tails = np.divmod(keys, count)

@@ -79,8 +79,11 @@ class Tokens(NamedTuple):
 
     def places(self, spans: np.ndarray) -> np.ndarray:
         """Spans of characters as spans of tokens, none of them empty."""
-        starts = np.minimum(np.searchsorted(self.spans[:, 1], spans[:, 0], "right"), len(self.ids) - 1)
-        return np.stack([starts, np.maximum(np.searchsorted(self.spans[:, 0], spans[:, 1]), starts + 1)], 1)
+        token_starts, token_ends = self.spans.T
+        span_starts, span_ends = spans.T
+        starts = np.searchsorted(token_ends, span_starts, "right").clip(max=len(self.ids) - 1)
+        ends = np.searchsorted(token_starts, span_ends).clip(min=starts + 1)
+        return np.stack([starts, ends], 1)
 
 
 class Window(NamedTuple):
