@@ -18,6 +18,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, CanineTokenizer
 import hf_dsre
 from hf_dsre.data import sources
 from hf_dsre.documents import alignment, parts
+from hf_dsre.files.database import open_database
 from hf_dsre.reports import fact_tables
 
 KB, DOCUMENTS = [("Oslo", "in", "Norway")], ["Oslo is in Norway."]
@@ -120,17 +121,27 @@ def test_ctrl_c_inside_duckdb_is_an_interruption(tmp_path, monkeypatch):
         signal.signal(signal.SIGINT, before)
 
 
-def test_a_full_disk_is_named_and_loses_nothing(tmp_path, monkeypatch):
-    def full(*arguments):
+def test_a_stream_that_outlives_its_database_ends_quietly(tmp_path):
+    with open_database(tmp_path) as database:
+        stream = database.stream("FROM range(100000)")
+        assert len(next(stream)) == 20_000
+    stream.close()
+
+
+def test_a_full_disk_is_named_and_loses_nothing(trained, tmp_path_factory, tmp_path, monkeypatch):
+    def full(*arguments, **options):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     (tmp_path / "facts.csv").write_text("earlier")
     monkeypatch.setattr(fact_tables.FactWriter, "finish", full)
-    monkeypatch.setattr(parts.PartFolder, "write", full)
+    monkeypatch.setattr(parts.pq, "write_table", full)
     with pytest.raises(OSError, match=f"no room left to write to {tmp_path}"):
         hf_dsre.write_facts([], tmp_path / "facts.csv", overwrite=True)
     with pytest.raises(OSError, match=r"no room left to write to .*scratch"):
         hf_dsre.align(DOCUMENTS, KB, tmp_path / "bags")
+    store = tmp_path_factory.mktemp("store")
+    with pytest.raises(OSError, match=f"no room left to write to {store}"):
+        hf_dsre.extract(trained("fast"), DOCUMENTS, names=["Oslo", "Norway"], store=store)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 

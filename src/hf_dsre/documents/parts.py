@@ -14,6 +14,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..files.scratch import naming_a_full_disk
 from ..runtime.errors import InputError
 from ..runtime.processes import of_each_process, process_state
 from ..runtime.progress import progress_bar
@@ -113,8 +114,12 @@ class PartFolder:
 
     def write(self, name: str, kind: str, table: pa.Table) -> None:
         partial = self.folder / f".{name}.{kind}.{os.getpid()}.partial"
-        pq.write_table(table, partial, use_dictionary=False)
-        self._written.append(partial.replace(self.path(name, kind)))
+        try:
+            with naming_a_full_disk(self.folder):
+                pq.write_table(table, partial, use_dictionary=False)
+            self._written.append(partial.replace(self.path(name, kind)))
+        finally:
+            partial.unlink(missing_ok=True)
 
     def join_processes(self) -> None:
         """Wait for what the others write."""

@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,8 @@ def _stopped_on_exit(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
     try:
         yield
     finally:
-        connection.interrupt()
+        with suppress(duckdb.ConnectionException):  # an abandoned stream may outlive its database
+            connection.interrupt()
 
 
 @contextmanager

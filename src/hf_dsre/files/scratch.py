@@ -17,6 +17,16 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
+def naming_a_full_disk(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM:
+            raise OSError(f"There is no room left to write to {folder}. What was there is unchanged.") from error
+        raise
+
+
+@contextmanager
 def scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     for lock in list(parent.glob(f"{prefix}*/{IN_USE}")):
@@ -24,12 +34,8 @@ def scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
             shutil.rmtree(lock.parent)
     folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
     try:
-        with termination_as_exit(), FileLock(folder / IN_USE):
+        with naming_a_full_disk(parent), termination_as_exit(), FileLock(folder / IN_USE):
             yield folder
-    except OSError as error:
-        if error.errno in _NO_ROOM:
-            raise OSError(f"There is no room left to write to {parent}. What was there is unchanged.") from error
-        raise
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
