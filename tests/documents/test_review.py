@@ -79,8 +79,15 @@ def test_200_verdicts_mend_scores_that_are_too_high():
     truths = rng.random(3000) < scores**2
     triples = [(f"h{n}", "r", f"t{n}") for n in range(3000)]
     reversed_decisions = {own[::-1]: bool(truth) for own, truth in zip(triples[:200], truths, strict=False)}
-    revised = revised_scores(reversed_decisions, config, triples, scores[:, None])[:, 0]
+    revised = revised_scores(reversed_decisions, config, triples, scores[:, None], np.zeros(3000, bool))[:, 0]
     assert (revised[:200] < 0).all() and np.abs(revised - scores**2)[200:].mean() < 0.05
+
+
+def test_verdicts_on_pairs_that_the_kb_links_say_little_of_the_others():
+    triples, is_linked = [(f"h{n}", "r", f"t{n}") for n in range(400)], np.arange(400) % 2 == 0
+    decisions = {own: n % 4 == 1 for n, own in enumerate(triples[:200])}
+    revised = revised_scores(decisions, hf_dsre.RelationConfig(), triples, np.full((400, 1), 0.5), is_linked)[200:, 0]
+    assert revised[::2].max() < 0.1 and revised[1::2] == pytest.approx(0.5, abs=0.05)
 
 
 def test_the_most_instructive_facts_are_doubtful_new_and_of_many_kinds():

@@ -32,7 +32,7 @@ WITH keyed AS (
          FROM keyed
          WINDOW fact AS (PARTITION BY if(is_turned, tail_id, head_id), relation, if(is_turned, head_id, tail_id)
                          ORDER BY score DESC, head_id ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING))
-SELECT row, head_id, relation, tail_id, best_score, best_text_score,
+SELECT row, head_id, relation, tail_id, head, tail, best_score, best_text_score,
        sum(sentences) OVER (PARTITION BY head_id, relation, tail_id)::INTEGER AS all_sentences,
        row_number() OVER (PARTITION BY head_id, relation, tail_id ORDER BY score DESC, tie) AS place,
        EXISTS (FROM kb JOIN kb_relations ON number = kb.relation
@@ -72,15 +72,18 @@ class FactMerger:
         database.execute(_ENTITIES)
         self.best_score = float(database.one("SELECT coalesce(max(best_score), 0) FROM ranked"))
 
-    def revise(self, revised: Callable[[list[Triple], np.ndarray], np.ndarray]) -> None:
-        """Replace the scores (facts, with the KB and without) by what `revised` makes of them."""
-        query = (
-            "SELECT head_id, relation, tail_id, best_score, best_text_score FROM ranked WHERE place = 1 ORDER BY ALL"
+    def revise(self, revised: Callable[[list[Triple], np.ndarray, np.ndarray], np.ndarray]) -> None:
+        """Replace the scores by what `revised_scores` makes of them."""
+        table, kb = (
+            self.database.sql("FROM ranked WHERE place = 1 ORDER BY head_id, relation, tail_id").to_arrow_table(),
+            self.catalogue.kb,
         )
-        table = self.database.sql(query).to_arrow_table()
+        heads, tails, is_known = (np.asarray(table[name]) for name in ("head", "tail", "known"))
+        is_linked_otherwise = kb.are_linked(heads, tails) & ~is_known if kb else np.zeros(len(table), bool)
         keys = table.select(["head_id", "relation", "tail_id"])
         triples = list(zip(*(column.to_pylist() for column in keys.columns), strict=True))
-        scores, text_scores = revised(triples, np.column_stack([table["best_score"], table["best_text_score"]])).T
+        before = np.column_stack([table["best_score"], table["best_text_score"]])
+        scores, text_scores = revised(triples, before, is_linked_otherwise).T
         self.database.add_table(
             "revised", keys.append_column("new_score", [scores]).append_column("new_text_score", [text_scores])
         )

@@ -30,7 +30,7 @@ _GROUP_VARIANCES: dict[tuple[int, ...], float] = {
     (1, 2): 0.5,
     (0, 2): 1.0,
 }
-_SLOPE_VARIANCE = 0.1
+_LINKED_VARIANCE, _SLOPE_VARIANCE = 1.0, 0.1
 _BAND_VARIANCE = 0.1  # of each tenth of the scale, so that the facts to judge are spread over it
 _CONSIDERED = 20_000
 _EPSILON = 1e-6
@@ -51,15 +51,24 @@ class _Groups:
             variances += [variance] * len(numbers)
         return cls(np.stack(columns, 1), np.array(variances))
 
+    def with_kind(self, numbers: np.ndarray, variance: float) -> Self:
+        """One more kind of group, by each fact's number in it."""
+        of_facts = np.column_stack([self.of_facts, len(self.variances) + numbers])
+        return type(self)(of_facts, np.r_[self.variances, np.full(int(numbers.max()) + 1, variance)])
+
 
 def _log_odds(scores: np.ndarray) -> torch.Tensor:
     return torch.tensor(scores, dtype=torch.double).logit(_EPSILON)
 
 
 def revised_scores(
-    decisions: Decisions, config: RelationConfig, triples: Sequence[Triple], scores: np.ndarray
+    decisions: Decisions, config: RelationConfig, triples: Sequence[Triple], scores: np.ndarray, is_linked: np.ndarray
 ) -> np.ndarray:
-    """New `scores` (facts, kinds of score). Those of a judged fact are below any threshold."""
+    """New `scores` (facts, kinds of score). Those of a judged fact are below any threshold.
+
+    Args:
+        is_linked: whether the KB lacks the fact and has another for its pair, which it may then know in full.
+    """
     decided, learned = with_reverses(decisions, config.symmetric or ()), set(config.learned_decisions or ())
     verdicts = np.array([decided.get(triple, np.nan) for triple in triples], float)
     is_judged = ~np.isnan(verdicts)
@@ -69,19 +78,19 @@ def revised_scores(
     logger.info(f"Left out {is_judged.sum():,} facts that are judged, for {len(decisions):,} decisions.")
     if right and wrong:
         logger.info(f"Corrected the scores by {right:,} right and {wrong:,} wrong facts.")
-        scores = _recalibrated(triples, scores, verdicts)
+        scores = _recalibrated(_Groups.of(triples).with_kind(is_linked, _LINKED_VARIANCE), scores, verdicts)
     elif right or wrong:
         logger.warning("The verdicts are all alike, as if only those were kept. So they do not correct the scores.")
     return np.where(is_judged[:, None], -1, scores)
 
 
-def _recalibrated(triples: Sequence[Triple], scores: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
+def _recalibrated(groups: _Groups, scores: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
     """New `scores` (facts, kinds of score), by a fit on the first kind.
 
     Args:
         verdicts: for each fact, 1 if it is right, 0 if it is wrong, and NaN if it is not judged.
     """
-    groups, judged = _Groups.of(triples), torch.from_numpy(np.flatnonzero(~np.isnan(verdicts)))
+    judged = torch.from_numpy(np.flatnonzero(~np.isnan(verdicts)))
     log_odds, truths = _log_odds(scores), torch.from_numpy(verdicts)[judged]
     members, variances = torch.from_numpy(groups.of_facts), torch.from_numpy(groups.variances)
     offsets = torch.zeros_like(variances, requires_grad=True)
@@ -114,8 +123,8 @@ def most_instructive(facts: Iterable[Fact], count: int) -> list[Fact]:
         return []
     scores = np.array([fact["score"] for fact in new])
     groups = _Groups.of([(fact["head_id"], fact["relation"], fact["tail_id"]) for fact in new])
-    members = np.column_stack([groups.of_facts, len(groups.variances) + (10 * scores).astype(int)])
-    variances = np.r_[groups.variances, np.full(11, _BAND_VARIANCE)]
+    groups = groups.with_kind((10 * scores).astype(int), _BAND_VARIANCE)
+    members, variances = groups.of_facts, groups.variances
 
     doubts = scores * (1 - scores)  # also how much a verdict tells about each of the fact's offsets
     at_stake = np.bincount(members.ravel(), doubts.repeat(members.shape[1]), len(variances))
