@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -30,22 +31,16 @@ def test_token_limits_and_accumulation_give_the_same_gradients(recipe, task):
 
 
 @pytest.mark.parametrize("recipe", ["rhia-eop", "hnre", "fast"])
-def test_the_compiled_step_is_one_graph_with_the_same_gradients(recipe, task):
-    torch._dynamo.reset()
-    loop = steps.make_loop(recipe, task, **TINY[recipe], compile=True)
-    loop.forward = torch.compile(loop.model, fullgraph=True, dynamic=False, backend="aot_eager")
+def test_fixed_shapes_give_the_same_gradients(recipe, task):
+    loop = steps.make_loop(recipe, task, **TINY[recipe])
+    loop.worker = replace(loop.worker, fixed_shapes=True)
     torch.testing.assert_close(steps.gradients(loop), steps.gradients(steps.make_loop(recipe, task, **TINY[recipe])))
 
 
-def test_a_step_in_bf16_has_nearly_the_gradients_of_fp32_compiled_or_not(task):
-    torch._dynamo.reset()
-    exact = torch.cat([*map(torch.flatten, steps.gradients(steps.make_loop("fast", task, **TINY["fast"])).values())])
-    for compiled in (False, True):
-        loop = steps.make_loop("fast", task, **TINY["fast"], precision="bf16", compile=compiled)
-        if compiled:
-            loop.forward = torch.compile(loop.model, fullgraph=True, dynamic=False, backend="aot_eager")
-        rounded = torch.cat([*map(torch.flatten, steps.gradients(loop).values())])
-        assert 0 < (rounded - exact).norm() < 0.05 * exact.norm()
+def test_a_step_in_bf16_has_nearly_the_gradients_of_fp32(task):
+    loops = (steps.make_loop("fast", task, **TINY["fast"], precision=precision) for precision in ("fp32", "bf16"))
+    exact, rounded = (torch.cat([*map(torch.flatten, steps.gradients(loop).values())]) for loop in loops)
+    assert 0 < (rounded - exact).norm() < 0.05 * exact.norm()
 
 
 def test_fixed_shapes_are_few_although_bag_sizes_differ(tmp_path):
@@ -58,8 +53,8 @@ def test_fixed_shapes_are_few_although_bag_sizes_differ(tmp_path):
         write_jsonl(tmp_path / "train.jsonl", [*rows, *task_rows(0, 200)]),
         write_jsonl(tmp_path / "dev.jsonl", task_rows(200, 9)),
     )
-    loop = steps.make_loop("rhia-eop", tmp_path, **TINY["rhia-eop"], compile=True)
-    drawn = islice(loop.bags.steps(0, loop.worker), 300)
+    loop = steps.make_loop("rhia-eop", tmp_path, **TINY["rhia-eop"])
+    drawn = islice(loop.bags.steps(0, replace(loop.worker, fixed_shapes=True)), 300)
     assert 1 < len({tuple(map(np.shape, batch.values())) for step in drawn for batch in step.passes}) <= 16
 
 

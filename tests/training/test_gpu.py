@@ -72,7 +72,7 @@ def test_nccl_reduces_every_recipes_gradients(recipe, task, tiny, tmp_path):
     torch.distributed.init_process_group("nccl", f"file://{tmp_path}/store", world_size=1, rank=0)
     try:
         loop = steps.make_loop(recipe, task, **tiny(recipe))
-        loop.replayed, loop.forward = None, torch.nn.parallel.DistributedDataParallel(loop.model)
+        loop.replayed, loop.prepared = None, torch.nn.parallel.DistributedDataParallel(loop.model)
         for number in range(2):
             loop.train_step(steps.first_step(loop, number))
         assert all(losses["loss"].isfinite() for losses in loop.losses)

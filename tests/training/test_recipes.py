@@ -47,7 +47,7 @@ def test_help_and_usage_errors_import_no_heavy_library(arguments, expected):
         ("fast", {"cell": "cora"}, "has no setting cell"),
         ("fast", {"log_with": "tensorbored"}, "tensorbored"),
         ("vae-kb", {}, "pass --kb"),
-        ("vae-normal", {"compile": True}, "--compile would have no effect"),
+        ("vae-normal", {"num_filters": 9}, "--num-filters would have no effect"),
         ("fast", {"lstm_size": 9}, "--lstm-size would have no effect"),
         ("pare", {"num_filters": 3}, "--num-filters would have no effect"),
         ("vae-baseline", {"latent_size": 3}, "--latent-size would have no effect"),

@@ -115,7 +115,6 @@ def observe(inputs, tmp_path, monkeypatch):
             patch.setattr(loop, "save_model", save_model)
             patch.setattr(loop, "save_state", lambda folder, state: events.append(state["progress"]["step"]))
             patch.setattr(Ranking, "average_precision", lambda ranking: 0.5)  # so that patience runs out
-            patch.setattr(torch, "compile", lambda model, **options: events.append("compiled") or model)
             ready._fit_folds()
         return [*events, len(ready.accelerator.log_with)]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor
 
 from ..data.labels import read_label_map
@@ -80,7 +81,8 @@ def convert(folder: PathLike, checkpoint: PathLike, output_dir: PathLike, overwr
 
 def _read_checkpoint(path: Path) -> dict[str, Tensor]:
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        is_safetensors = path.suffix == ".safetensors"
+        content = load_file(path) if is_safetensors else torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, SafetensorError, KeyError, IndexError) as error:
         raise InputError(f"{path} is not a whole checkpoint of plain tensors ({type(error).__name__}).") from None
     weights = content.get("state_dict", content) if isinstance(content, dict) else None

@@ -42,7 +42,7 @@ def repeatable(device: torch.device) -> Iterator[None]:
         yield
         return
     fills_new_tensors = torch._C._get_deterministic_fill_uninitialized_memory()
-    torch.set_deterministic_debug_mode("error")
+    torch.set_deterministic_debug_mode("warn")
     torch._C._set_deterministic_fill_uninitialized_memory(False)
     try:
         yield

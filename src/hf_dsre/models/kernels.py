@@ -43,7 +43,7 @@ def computed_dtype(inputs: Tensor) -> torch.dtype:
 
 def _runs_in_onednn(weight: Tensor) -> bool:
     """torch sends bf16 products there. We send fp32 ones too, since on AMD's AVX-512 its own take twice as long."""
-    if not weight.is_cpu or torch.compiler.is_compiling():
+    if not weight.is_cpu:
         return False
     dtype = computed_dtype(weight)
     return dtype == torch.bfloat16 or (dtype == torch.float and ONEDNN_HAS_AVX512)
@@ -114,7 +114,7 @@ class Dropout(nn.Dropout):
     """Takes four decisions from each random number, where torch on a CPU draws one number for each."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and input.is_cpu and 0 < self.p < 1) or torch.compiler.is_compiling():
+        if not (self.training and input.is_cpu and 0 < self.p < 1):
             return super().forward(input)
         draws = torch.empty(input.numel() // 4 + 1, dtype=torch.long).random_(-(1 << 63), None).view(torch.int16)
         kept = draws[: input.numel()].ge_(int(self.p * (1 << 16)) - (1 << 15)).view(input.shape)

@@ -37,7 +37,6 @@ REPORT_STEPS = 10
 CHECKPOINT_SECONDS = 300
 RELEASE_SECONDS = 20  # rare enough that taking the pages again costs little
 MAX_VALIDATIONS_ADDED = 20
-MAX_COMPILED_SHAPES = 32
 WORD_TOKENS, TRANSFORMER_TOKENS = 32768, 4096  # in a pass, on a CPU
 
 
@@ -110,10 +109,6 @@ class TrainingLoop:
                 transformer.set_attn_implementation("eager")
         self.optimization = Optimization(model, settings)
         self.prepared = accelerator.prepare_model(model)
-        self.forward = self.prepared
-        if settings.compile:
-            torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, MAX_COMPILED_SHAPES)
-            self.forward = torch.compile(self.prepared, dynamic=False)
         device, is_alone = accelerator.device, accelerator.num_processes == 1
         self.replayed = None
         if device.type == "cuda" and is_alone and model.has_fixed_steps:
@@ -124,7 +119,7 @@ class TrainingLoop:
             settings.max_batch_tokens or usual_tokens,
             accelerator.process_index,
             accelerator.num_processes,
-            fixed_shapes=settings.compile or self.replayed is not None,
+            fixed_shapes=self.replayed is not None,
         )
 
         self.schedule = Schedule(settings, bags.steps_per_epoch)
@@ -205,7 +200,7 @@ class TrainingLoop:
 
     def _losses(self, batch: Batch) -> dict[str, torch.Tensor]:
         with autocast(self.settings.precision, self.accelerator.device):
-            output = self.forward(**batch)
+            output = self.prepared(**batch)
         return {"loss": output.loss, **(output.loss_terms or {})}
 
     def train_step(self, step: Step) -> None:

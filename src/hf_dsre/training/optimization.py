@@ -27,8 +27,8 @@ class Optimization:
         for transformer in model.transformers():
             transformer.get_input_embeddings().requires_grad_(not settings.freeze_token_vectors)
         tables = model.word_tables()
-        for table in tables:  # neither NCCL nor the compiler takes sparse gradients
-            table.sparse = settings.sparse_words and table.weight.is_cpu and not settings.compile
+        for table in tables:  # NCCL cannot reduce sparse gradients
+            table.sparse = settings.sparse_words and table.weight.is_cpu
         words = [table.weight for table in tables]
         learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
         in_transformers = {parameter for module in model.transformers() for parameter in module.parameters()}

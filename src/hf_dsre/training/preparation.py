@@ -89,8 +89,6 @@ class Preparation:
                 f"{vectors} holds vectors, and KB context needs triples. {self.recipe.name} goes on without."
             )
             return None
-        if self.settings.compile and KbContextSettings in self.recipe.parts:
-            raise InputError("compile needs batches of fixed shapes, which KB context does not have.")
         return kb_without_held_out(kb, self.data, self.data.symmetric)
 
     def _check_data(self, training: TrainingFacts) -> None:

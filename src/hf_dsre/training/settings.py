@@ -157,12 +157,6 @@ class TransformerTrainingSettings(Settings):
     )
 
 
-class CompileSettings(Settings):
-    title: ClassVar[str] = "optimisation"
-
-    compile: bool = setting(False, "pad batches to a few fixed shapes and use torch.compile")
-
-
 class TextSettings(Settings):
     title: ClassVar[str] = "text"
 
@@ -215,7 +209,6 @@ class TrainingSettings(
     OptimisationSettings,
     WordTrainingSettings,
     TransformerTrainingSettings,
-    CompileSettings,
     TextSettings,
     ContextSettings,
     MarkerSettings,
@@ -243,7 +236,6 @@ class TrainingSettings(
             KbEmbeddingSettings: KbPriorSettings in model,
             WordTrainingSettings: WordSettings in model,
             TransformerTrainingSettings: on_transformer,
-            CompileSettings: PcnnWordSettings in model and not on_transformer,
             ContextSettings: not self.names_only,
             MarkerSettings: is_new and on_transformer and not {ReaderSettings, LanguageModelSettings} & model.keys(),
             VocabularySettings: is_new and not on_transformer,
