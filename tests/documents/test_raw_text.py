@@ -11,7 +11,7 @@ from transformers import AutoConfig, pipeline
 import hf_dsre
 from hf_dsre.data.sources import read_bags
 from hf_dsre.models import pipeline_relation
-from hf_dsre.models.entities import full_names, unknown_id
+from hf_dsre.models.entities import full_names, unknown_id, without_stray_marks
 from hf_dsre.models.values import XSD, find_dates, written_value
 
 FIRST, LAST, FIRMS, TOWNS = ([name.title() for name in NAMES[start : start + 7]] for start in range(0, 28, 7))
@@ -233,3 +233,23 @@ def test_example_sentences_are_learned_beside_aligned_documents(recipe, corpus_t
     assert {"beside", "founder"} < set(AutoConfig.from_pretrained(tmp_path / "model").relations)
     [best, *_] = hf_dsre.extract(tmp_path / "model", ["dino near in fase ."], names=["dino", "fase"], threshold=0)
     assert (best["head"], best["relation"]) == ("dino", "beside")
+
+
+@pytest.mark.parametrize(
+    ("marked", "name"),
+    [
+        ("at |Woodhill House,| in", "Woodhill House"),
+        ("the |UK'|s economy", "UK"),
+        ("(|Gulf of Arta)|", "Gulf of Arta"),
+        ("(or |Antonio) Diabelli|", "Diabelli"),
+        ("|Ankara (| formerly", "Ankara"),
+        ("|poly(A|) tails", "poly(A)"),
+        ('|"Waterloo".|', "Waterloo"),
+        ("Captain |Dimitrijević.|", "Dimitrijević"),
+        *((f"|{whole}|", whole) for whole in ("Apple Inc.", "U.S.", "C++", "Yahoo!", "Washington, D.C.", "5-(N)-x")),
+    ],
+)
+def test_a_found_name_loses_the_punctuation_around_it(marked, name):
+    before, found, after = marked.split("|")
+    text = before + found + after
+    assert text[slice(*without_stray_marks(text, len(before), len(before + found)))] == name

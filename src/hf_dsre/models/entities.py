@@ -11,7 +11,9 @@ from .mentions import Span
 _COMPANY_WORDS = {"ag", "co", "company", "corp", "corporation", "gmbh", "group", "inc", "llc", "ltd", "plc", "sa"}
 # The rest of a name that opens with one of these is another thing: Virginia is not West Virginia.
 _QUALIFIERS = {"central", "east", "eastern", "new", "north", "northern", "south", "southern", "west", "western"}
-_MAX_ACRONYM, _MAX_PERSONAL_WORDS = 10, 5
+_MAX_ACRONYM, _MAX_PERSONAL_WORDS, _MAX_ABBREVIATION = 10, 5, 4
+_STRAY_MARKS = " \n,;:\"'“”‘’«»–—、。，"
+_BRACKETS = ("()", "[]", "（）")
 
 
 class Entity(NamedTuple):
@@ -26,6 +28,23 @@ def name_words(name: str) -> tuple[str, ...]:
     """Folded, and without an article or punctuation."""
     words = tuple(word for part in name.split() if (word := fold(part).strip(".,'\"")))
     return words[1:] if len(words) > 1 and words[0] == "the" else words
+
+
+def without_stray_marks(text: str, start: int, end: int) -> Span:
+    """A tagger that learned from text with spaces around its punctuation takes any other mark for a part of a name."""
+    for opening, closing in _BRACKETS:
+        unclosed = text.count(opening, start, end) - text.count(closing, start, end)
+        if unclosed > 0:
+            end = end + 1 if text.startswith(closing, end) else text.rindex(opening, start, end)
+        elif unclosed < 0:
+            place = text.rindex(closing, start, end)
+            start, end = (place + 1, end) if text[place + 1 : end].strip(f"{_STRAY_MARKS}.") else (start, place)
+    name = text[start:end].lstrip(_STRAY_MARKS)
+    start, name = end - len(name), name.rstrip(_STRAY_MARKS)
+    last_word = name.removesuffix(".").rpartition(" ")[2]
+    if len(last_word) > _MAX_ABBREVIATION and "." not in last_word:  # "Inc." and "U.S." keep their stops
+        name = name.removesuffix(".").rstrip(_STRAY_MARKS)
+    return start, start + len(name)
 
 
 def unknown_id(name: str, document: str | None = None) -> str:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .devices import pass_size, predicting, to_device
-from .entities import Entity, full_names, name_words, unknown_id
+from .entities import Entity, full_names, name_words, unknown_id, without_stray_marks
 from .facts import Candidate
 from .mentions import can_be_name
 from .passage_inputs import BATCH_TOKENS, LinkEvidence, PassageInputs, window_batches
@@ -56,6 +56,7 @@ class PassageExtractor:
     def mentions(self, passage: Passage, tagged: Tagged | None) -> Named:
         assert tagged
         spans, certainty = tagged.mentions()
+        spans = np.array([without_stray_marks(passage.text, *span) for span in spans.tolist()], int).reshape(-1, 2)
         kept = [can_be_name(passage.text[start:end]) for start, end in spans.tolist()]
         return Named(spans[kept], [None] * sum(kept), certainty[kept])
 
