@@ -13,6 +13,7 @@ from hf_dsre.data.sources import read_bags
 from hf_dsre.models import pipeline_relation
 from hf_dsre.models.entities import full_names, unknown_id, without_stray_marks
 from hf_dsre.models.values import XSD, find_dates, written_value
+from hf_dsre.models.windows import Passage
 
 FIRST, LAST, FIRMS, TOWNS = ([name.title() for name in NAMES[start : start + 7]] for start in range(0, 28, 7))
 TEXT = f"{FIRST[0]} {LAST[1]} founded {FIRMS[2]} long ago . {LAST[1]} was born near {TOWNS[3]} ."
@@ -245,7 +246,7 @@ def test_example_sentences_are_learned_beside_aligned_documents(recipe, corpus_t
         ("|Ankara (| formerly", "Ankara"),
         ("|poly(A|) tails", "poly(A)"),
         ('|"Waterloo".|', "Waterloo"),
-        ("Captain |Dimitrijević.|", "Dimitrijević"),
+        ("born in |Oslo.|", "Oslo"),
         *((f"|{whole}|", whole) for whole in ("Apple Inc.", "U.S.", "C++", "Yahoo!", "Washington, D.C.", "5-(N)-x")),
     ],
 )
@@ -253,3 +254,13 @@ def test_a_found_name_loses_the_punctuation_around_it(marked, name):
     before, found, after = marked.split("|")
     text = before + found + after
     assert text[slice(*without_stray_marks(text, len(before), len(before + found)))] == name
+
+
+def test_the_tagger_sees_the_same_with_and_without_spaces_around_punctuation(passage_reader):
+    processor = pipeline("relation-extraction", model=str(passage_reader)).processor
+    shapes = []
+    for text in ("Alma (near Bono), today.", "Alma ( near Bono ) , today ."):
+        passage = Passage(text, np.array([len(text)]), np.zeros((0, 2), int), np.zeros(0, int))
+        [[window]] = processor.windows([(0, passage)])
+        shapes.append(window.shapes.tolist())
+    assert shapes[0] == shapes[1] and len(set(shapes[0])) > 2

@@ -11,9 +11,10 @@ from .mentions import Span
 _COMPANY_WORDS = {"ag", "co", "company", "corp", "corporation", "gmbh", "group", "inc", "llc", "ltd", "plc", "sa"}
 # The rest of a name that opens with one of these is another thing: Virginia is not West Virginia.
 _QUALIFIERS = {"central", "east", "eastern", "new", "north", "northern", "south", "southern", "west", "western"}
-_MAX_ACRONYM, _MAX_PERSONAL_WORDS, _MAX_ABBREVIATION = 10, 5, 4
+_MAX_ACRONYM, _MAX_PERSONAL_WORDS = 10, 5
+_ABBREVIATIONS = {"bros", "co", "corp", "inc", "jr", "ltd", "sr", "st"}
 _STRAY_MARKS = " \n,;:\"'“”‘’«»–—、。，"
-_BRACKETS = ("()", "[]", "（）")
+_BRACKETS = {"(": ")", "[": "]", "（": "）"}
 
 
 class Entity(NamedTuple):
@@ -31,8 +32,8 @@ def name_words(name: str) -> tuple[str, ...]:
 
 
 def without_stray_marks(text: str, start: int, end: int) -> Span:
-    """A tagger that learned from text with spaces around its punctuation takes any other mark for a part of a name."""
-    for opening, closing in _BRACKETS:
+    """A name that a tagger found, without the punctuation of its sentence."""
+    for opening, closing in _BRACKETS.items():
         unclosed = text.count(opening, start, end) - text.count(closing, start, end)
         if unclosed > 0:
             end = end + 1 if text.startswith(closing, end) else text.rindex(opening, start, end)
@@ -42,7 +43,7 @@ def without_stray_marks(text: str, start: int, end: int) -> Span:
     name = text[start:end].lstrip(_STRAY_MARKS)
     start, name = end - len(name), name.rstrip(_STRAY_MARKS)
     last_word = name.removesuffix(".").rpartition(" ")[2]
-    if len(last_word) > _MAX_ABBREVIATION and "." not in last_word:  # "Inc." and "U.S." keep their stops
+    if last_word.lower() not in _ABBREVIATIONS and "." not in last_word:  # "Inc." and "U.S." keep their stops
         name = name.removesuffix(".").rstrip(_STRAY_MARKS)
     return start, start + len(name)
 

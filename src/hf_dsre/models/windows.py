@@ -10,8 +10,8 @@ from .folding import is_word_edge
 
 OVERLAP = 1 / 3  # of a window, at most
 # What a token looks like in the text, as bits. An uncased encoder cannot see it. A start or end token has none.
-IN_TEXT, CAPITAL, ENDS_IN_CAPITAL, DIGIT, UNSPACED, INSIDE_WORD, OPENS_SENTENCE = (1 << bit for bit in range(7))
-SHAPES = 1 << 7
+IN_TEXT, CAPITAL, ENDS_IN_CAPITAL, DIGIT, INSIDE_WORD, OPENS_SENTENCE = (1 << bit for bit in range(6))
+SHAPES = 1 << 6
 
 
 class Passage(NamedTuple):
@@ -58,9 +58,8 @@ class Tokens(NamedTuple):
     def of(cls, passage: Passage, encoding: Encoding) -> Self:
         text, spans = passage.text, np.array(encoding.offsets, np.int32)
         characters = np.frombuffer(f"{text} ".encode("utf-32-le", "replace"), "<U1")
-        spans[:, 0] += np.char.isspace(characters[spans[:, 0]]) & (
-            spans[:, 1] - spans[:, 0] > 1
-        )  # as SentencePiece has it
+        # In SentencePiece, a token starts with the space before it.
+        spans[:, 0] += np.char.isspace(characters[spans[:, 0]]) & (spans[:, 1] - spans[:, 0] > 1)
         starts, ends = spans.T
         sentence_ends = np.unique(np.r_[np.searchsorted(starts, passage.sentence_ends), len(spans)])
         is_unspaced = np.r_[False, starts[1:] <= ends[:-1]]
@@ -69,11 +68,10 @@ class Tokens(NamedTuple):
             + CAPITAL * np.char.isupper(characters[starts])
             + ENDS_IN_CAPITAL * np.char.isupper(characters[ends - 1])
             + DIGIT * np.char.isdigit(characters[starts])
-            + UNSPACED * is_unspaced
         ).astype(np.uint8)
-        shapes[is_unspaced] += INSIDE_WORD * np.array(
-            [not is_word_edge(text, at) for at in starts[is_unspaced].tolist()], np.uint8
-        )
+        # Spaces around punctuation are left unseen, as some corpora have them and most text does not.
+        is_inside_word = [not is_word_edge(text, at) for at in starts[is_unspaced].tolist()]
+        shapes[is_unspaced] += INSIDE_WORD * np.array(is_inside_word, np.uint8)
         shapes[np.r_[0, sentence_ends[:-1]]] |= OPENS_SENTENCE
         return cls(np.array(encoding.ids, np.int32), spans, sentence_ends, shapes)
 
