@@ -5,8 +5,6 @@ import os
 import socket
 import subprocess
 import sys
-from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import pytest
@@ -30,32 +28,10 @@ def test_token_limits_and_accumulation_give_the_same_gradients(recipe, task):
         torch.testing.assert_close(steps.gradients(loop), whole)
 
 
-@pytest.mark.parametrize("recipe", ["rhia-eop", "hnre", "fast"])
-def test_fixed_shapes_give_the_same_gradients(recipe, task):
-    loop = steps.make_loop(recipe, task, **TINY[recipe])
-    loop.worker = replace(loop.worker, fixed_shapes=True)
-    torch.testing.assert_close(steps.gradients(loop), steps.gradients(steps.make_loop(recipe, task, **TINY[recipe])))
-
-
 def test_a_step_in_bf16_has_nearly_the_gradients_of_fp32(task):
     loops = (steps.make_loop("fast", task, **TINY["fast"], precision=precision) for precision in ("fp32", "bf16"))
     exact, rounded = (torch.cat([*map(torch.flatten, steps.gradients(loop).values())]) for loop in loops)
     assert 0 < (rounded - exact).norm() < 0.05 * exact.norm()
-
-
-def test_fixed_shapes_are_few_although_bag_sizes_differ(tmp_path):
-    rows = [
-        {**row, "text": row["text"] + " and" * copy}
-        for n, row in enumerate(task_rows(0, 200))
-        for copy in range(60 // (1 + n % 97))
-    ]
-    (
-        write_jsonl(tmp_path / "train.jsonl", [*rows, *task_rows(0, 200)]),
-        write_jsonl(tmp_path / "dev.jsonl", task_rows(200, 9)),
-    )
-    loop = steps.make_loop("rhia-eop", tmp_path, **TINY["rhia-eop"])
-    drawn = islice(loop.bags.steps(0, replace(loop.worker, fixed_shapes=True)), 300)
-    assert 1 < len({tuple(map(np.shape, batch.values())) for step in drawn for batch in step.passes}) <= 16
 
 
 def test_epochs_take_the_na_bags_in_turn_and_every_fact_each_time(task):

@@ -10,7 +10,6 @@ import hf_dsre
 from hf_dsre.runtime import memory
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-REPLAYED = ["rhia-eop", "hnre", "tohre", "intra-inter", "joint-nre", "fast"]
 
 
 @pytest.mark.parametrize("recipe", ["rhia-eop", "fast"])
@@ -19,7 +18,7 @@ def test_dense_gradients_as_nccl_needs_them_give_the_same_weights(recipe, task):
     for is_sparse in (True, False):
         loop = steps.make_loop(recipe, task, **TINY[recipe])
         [table] = loop.model.word_tables()
-        table.sparse, loop.replayed = is_sparse, None
+        table.sparse = is_sparse
         for number in range(4):
             loop.train_step(steps.first_step(loop, number))
         weights.append(table.weight)
@@ -54,25 +53,12 @@ def test_a_gpu_scores_as_a_cpu_does_and_the_same_each_time(recipe, trained):
 
 
 @needs_gpu
-@pytest.mark.parametrize("recipe", REPLAYED)
-def test_a_replayed_step_has_the_gradients_of_a_plain_one(recipe, task, tiny):
-    replayed, plain = (steps.make_loop(recipe, task, **tiny(recipe)) for _ in range(2))
-    plain.replayed = None
-    for number in (0, 1, 100, 0):
-        for loop in (replayed, plain):
-            loop.model.zero_grad()
-            loop.accumulate_gradients(steps.first_step(loop, number))
-        torch.testing.assert_close(*([each.grad for each in loop.model.parameters()] for loop in (replayed, plain)))
-    assert 0 < len(replayed.replayed.recordings) < 4
-
-
-@needs_gpu
 @pytest.mark.parametrize("recipe", ["rhia-eop", "vae-kb", "fast", "best"])
 def test_nccl_reduces_every_recipes_gradients(recipe, task, tiny, tmp_path):
     torch.distributed.init_process_group("nccl", f"file://{tmp_path}/store", world_size=1, rank=0)
     try:
         loop = steps.make_loop(recipe, task, **tiny(recipe))
-        loop.replayed, loop.prepared = None, torch.nn.parallel.DistributedDataParallel(loop.model)
+        loop.prepared = torch.nn.parallel.DistributedDataParallel(loop.model)
         for number in range(2):
             loop.train_step(steps.first_step(loop, number))
         assert all(losses["loss"].isfinite() for losses in loop.losses)

@@ -24,7 +24,6 @@ class SentenceEncoder(nn.Module):
     _auto_class = "SentenceEncoder"  # under this key a checkpoint names the file of a user's own encoder
     settings_class: ClassVar[type[EncoderSettings]]
     tokens_at_once = 16384  # outside training, a larger batch is read in parts
-    has_fixed_steps = False  # as for a model
     size: int
 
     def __init__(self, config: RelationConfig) -> None:
@@ -48,7 +47,7 @@ class PcnnEncoder(SentenceEncoder):
         self.dropout = Dropout(config.input_dropout)
         self.pad_id, self.max_length = config.pad_token_id, config.max_length
         self.piece_count, self.squashes = 3 if config.piecewise else 1, config.filter_activation == "tanh"
-        self.size, self.has_fixed_steps = self.piece_count * config.num_filters, not config.transformer_config
+        self.size = self.piece_count * config.num_filters
 
     def forward(self, sentences: Sentences) -> Tensor:
         spare = spare_rows(len(sentences.input_ids) + 2 * len(sentences), self.convolution.weight)

@@ -74,10 +74,6 @@ class EvidencePoolingModel(ContextModel):
         terms = {"transformer": loss, "companion": other.loss}
         return RelationOutput(loss + other.loss, logits, attention, loss_terms=terms)
 
-    @property
-    def has_fixed_steps(self) -> bool:
-        return self.encoder.has_fixed_steps and self.context is None
-
     def row_names(self) -> RowNames:
         own = super().row_names() | dict.fromkeys((self.queries, self.classifier), self.config.relations)
         return own if self.companion is None else own | self.companion.row_names()

@@ -17,10 +17,6 @@ class HierarchyModel(RelationPreTrainedModel):
         super().__init__(config)
         self.register_buffer("relation_nodes", torch.tensor(config.hierarchy()[1]))
 
-    @property
-    def has_fixed_steps(self) -> bool:
-        return self.encoder.has_fixed_steps
-
     def level_nodes(self) -> list[list[str]]:
         return self.config.hierarchy()[0]
 

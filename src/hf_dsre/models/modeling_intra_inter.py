@@ -60,10 +60,6 @@ class IntraInterModel(RelationPreTrainedModel):
             weights = agreement[:, None].masked_fill(~are_grouped, -torch.inf).softmax(2)
             return (weights * logits.T[:, None]).sum(2).T
 
-    @property
-    def has_fixed_steps(self) -> bool:
-        return self.encoder.has_fixed_steps
-
     def stages(self) -> Stages:
         return Stages(self.config.first_stage_epochs, self.config.second_stage_rate, self.config.group_size)
 

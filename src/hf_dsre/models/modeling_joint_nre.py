@@ -59,9 +59,5 @@ class JointNreModel(RelationPreTrainedModel):
         true, corrupted = (heads + self.translations(bags.triple_relations)[:, None] - tails).abs().sum(2).unbind(1)
         return torch.relu(MARGIN + true - corrupted).mean()
 
-    @property
-    def has_fixed_steps(self) -> bool:
-        return self.encoder.has_fixed_steps
-
     def row_names(self) -> RowNames:
         return {self.classifier: self.config.relations, self.translations: self.config.triple_relations or []}

@@ -118,11 +118,6 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
         """The most tokens that the encoder is given at once."""
         return self.config.max_length
 
-    @property
-    def has_fixed_steps(self) -> bool:
-        """Whether batches of one shape take the very same operations, so that a GPU can record and replay them."""
-        return False
-
     def stages(self) -> Stages:
         return Stages()
 

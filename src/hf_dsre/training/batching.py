@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -35,7 +35,6 @@ class Worker:
     max_tokens: int  # in a forward pass
     rank: int = 0
     ranks: int = 1
-    fixed_shapes: bool = False
 
 
 class Examples(Protocol):
@@ -136,36 +135,6 @@ class TrainingBags:
                 per_bag["importance"] = self.importance[chosen]
             if extras.prior_means is not None:
                 per_bag["prior_means"] = extras.prior_means[self.bags[chosen]]
-            if worker.fixed_shapes:
-                part = padded_to_fixed_shape(part, settings.batch_size, self.encoded.lengths.mean())
-                per_bag = {name: _padded(rows, len(part)) for name, rows in per_bag.items()}
             arrays = {**per_bag, **common, "taught_relations": extras.taught_relations}
             passes.append({**part.tensors(worker.device), **as_floats(arrays, worker.device), **shared})
         return Step(passes, len(bags.lengths))
-
-
-def _padded(rows: np.ndarray, count: int) -> np.ndarray:
-    return np.concatenate([rows, np.zeros((count - len(rows), *rows.shape[1:]), rows.dtype)])
-
-
-def padded_to_fixed_shape(bags: EncodedBags, batch_size: int, mean_length: float) -> EncodedBags:
-    """Add unlabelled filler bags, so that the shape is one of a series in which each is a quarter above the last."""
-    filler_bags, sentence_count, per_sentence = batch_size + 1 - len(bags), batch_size + 1, math.ceil(mean_length)
-    while (filler_sentences := sentence_count - len(bags.lengths)) < filler_bags or (
-        sentence_count * per_sentence - len(bags.input_ids) < filler_sentences
-    ):
-        sentence_count = math.ceil(sentence_count * 1.25)
-    filler_tokens = sentence_count * per_sentence - len(bags.input_ids)
-
-    def spread(total: int, count: int) -> np.ndarray:
-        return np.diff(np.arange(count + 1) * total // count)
-
-    context = bags.context and replace(bags.context, types=_padded(bags.context.types, batch_size + 1))
-    return EncodedBags(
-        _padded(bags.input_ids, sentence_count * per_sentence),
-        np.r_[bags.lengths, spread(filler_tokens, filler_sentences)],
-        np.concatenate([bags.spans, np.tile([0, 1], (filler_sentences, 2, 1))]),
-        None if bags.mention_ids is None else _padded(bags.mention_ids, sentence_count),
-        np.r_[bags.bag_sizes, spread(filler_sentences, filler_bags)],
-        context=context,
-    )

@@ -27,7 +27,6 @@ from ..runtime.progress import progress_bar
 from .batching import Batch, Examples, Step, Worker
 from .checkpoints import load_state, save_state
 from .optimization import Optimization
-from .replay import ReplayedPasses
 from .settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
@@ -109,18 +108,10 @@ class TrainingLoop:
                 transformer.set_attn_implementation("eager")
         self.optimization = Optimization(model, settings)
         self.prepared = accelerator.prepare_model(model)
-        device, is_alone = accelerator.device, accelerator.num_processes == 1
-        self.replayed = None
-        if device.type == "cuda" and is_alone and model.has_fixed_steps:
-            self.replayed = ReplayedPasses(self._losses, [each for each in model.parameters() if each.requires_grad])
+        device = accelerator.device
         usual_tokens = pass_size(TRANSFORMER_TOKENS if model.transformers() else WORD_TOKENS, device)
-        self.worker = Worker(
-            device,
-            settings.max_batch_tokens or usual_tokens,
-            accelerator.process_index,
-            accelerator.num_processes,
-            fixed_shapes=self.replayed is not None,
-        )
+        max_tokens = settings.max_batch_tokens or usual_tokens
+        self.worker = Worker(device, max_tokens, accelerator.process_index, accelerator.num_processes)
 
         self.schedule = Schedule(settings, bags.steps_per_epoch)
         self.stages = model.stages()
@@ -186,9 +177,6 @@ class TrainingLoop:
         torch.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
         if not self.model.training:
             self.model.train()
-        if self.replayed and len(step.passes) == 1:
-            self.losses.append(self.replayed(step.passes[0]))
-            return
         sums: dict[str, torch.Tensor] = {}
         for batch in step.passes:
             with nullcontext() if batch is step.passes[-1] else self.accelerator.no_sync(self.prepared):
