@@ -3,7 +3,8 @@
     python scripts/benchmark.py DATA [--word-vectors FILE] [--only PATTERN] [--sentences N] [--work-dir DIR]
 
 DATA is a folder of splits; with a `kb.tsv.gz` in it, `embed-kb` is timed too. Each case runs in a new process with
-an empty cache. `work` is its time after Python's imports, and rates are over that time.
+an empty cache. `work` is its time after Python's imports, and rates are over that time. `ratio` is the rate over
+that of baseline.py, which needs DATA as OpenNRE's train.jsonl.gz and test.jsonl.gz.
 """
 
 import argparse
@@ -18,13 +19,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from hf_dsre.runtime.memory import NO_SMALL_BLOCK_CACHES
 
 RECIPES = {"rhia-eop": 100, "pcnn-att": 200, "fast": 300, "vae-normal": 20}  # with the steps that are timed
+BASELINES = {"rhia-eop": "rhia", "vae-normal": "vae"}  # as baseline.py names them
 FULL_ROWS = 570_088  # the training set of NYT10
 BAG = {"head": "Siemens", "tail": "Werner von Siemens", "sentences": ["Werner von Siemens founded Siemens in 1847."]}
 
@@ -161,6 +163,20 @@ class Benchmark:
         yield "extract", self.extract
 
 
+@cache
+def _baseline(model: str, data: Path) -> dict[str, float]:
+    command = [sys.executable, Path(__file__).with_name("baseline.py"), model, data]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def _with_ratio(case: str, result: dict[str, float], data: Path) -> dict[str, float]:
+    """For the two papers' models, the rate over that of the baseline."""
+    named = re.fullmatch(r"(train|predict) (\S+), (fp32|bf16)", case)
+    if not (named and named[2] in BASELINES and (data / "train.jsonl.gz").exists()):
+        return result
+    return {**result, "ratio": result["rate"] / _baseline(BASELINES[named[2]], data)[f"{named[1]}_sentences_per_s"]}
+
+
 def _time_help() -> dict[str, float]:
     start = time.perf_counter()
     subprocess.run([sys.executable, "-m", "hf_dsre_cli", "--help"], capture_output=True, check=True)
@@ -187,14 +203,14 @@ def main() -> None:
     parser.add_argument("--extract-model", help="default: a briefly trained fast model")
     parser.add_argument("--work-dir", type=Path, help="keep the models and loads here, and reuse them")
     options = parser.parse_args()
-    columns = {"total": "{:.2f} s", "work": "{:.4g} s", "rate": "{:,.0f}/s", "memory": "{:.2f} GB"}
+    columns = {"total": "{:.2f} s", "work": "{:.4g} s", "rate": "{:,.0f}/s", "ratio": "{:.1f}x", "memory": "{:.2f} GB"}
     print(" " * 32 + "".join(f"{name:>12}" for name in columns))
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.work_dir or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         for name, case in Benchmark(options, folder).cases():
             if re.search(options.only, name):
-                result = case()
+                result = _with_ratio(name, case(), options.data)
                 cells = (form.format(result[key]) if key in result else "" for key, form in columns.items())
                 print(f"{name:32}" + "".join(f"{cell:>12}" for cell in cells), flush=True)
 
