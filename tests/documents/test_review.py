@@ -127,6 +127,17 @@ def test_reader_goes_on_from_a_model_and_trusts_verdicts_over_the_kb(extract, pa
     assert 30 < len(json.loads(config)["learned_decisions"]) <= len(judged) and judged[0][0] not in config
 
 
+def test_going_on_is_slower_and_spares_decisions_to_correct_the_scores_by(
+    extract, passage_reader, corpus_task, tmp_path
+):
+    reviewed = [decision(fact, fact["score"] > 0.2) for fact in extract(threshold=0)[:200]]
+    options = {"kb": corpus_task / "kb.tsv", "init_from": passage_reader, "encoder_learning_rate": 1e-4}
+    hf_dsre.train("reader", corpus_task / "bags", tmp_path, reviewed=reviewed, max_steps=1, **options)
+    run = json.loads((tmp_path / "training_run.json").read_text())
+    assert (run["epochs"], run["learning_rate"], run["encoder_learning_rate"]) == (1, 2e-3 / 8, 1e-4)
+    assert 100 < len(AutoConfig.from_pretrained(tmp_path).learned_decisions) < 160
+
+
 def test_a_model_of_bags_learns_what_only_the_verdicts_say(tmp_path):
     rows, born = task_rows(0, 200), "/people/person/born"
     hidden = [row for row in rows if row["relation"] == born][3:]

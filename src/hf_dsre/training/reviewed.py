@@ -9,13 +9,38 @@ import pyarrow as pa
 
 from ..data.bag_table import pairs
 from ..data.passages import AlignedPassages
-from ..kb.decisions import Decisions, Triple
+from ..kb.decisions import Decisions, Triple, digest
 from ..models.bags import ranges
 from ..runtime.errors import InputError
+from .recipe import Recipe, Values
 
 logger = logging.getLogger(__name__)
 
 TRUST = 4  # a verdict counts as this many distant labels
+MIN_DECISIONS_TO_SPARE, SPARED_SHARE = 100, 0.25
+# At its full rates, a model that goes on over the same text learns the missing facts as NA.
+CONTINUING_RATE = 1 / 8
+_RATES = ("learning_rate", "encoder_learning_rate", "word_learning_rate")
+
+
+def continuing_settings(recipe: Recipe) -> Values:
+    """What differs when a run goes on from a model, unless the user says otherwise."""
+    used = recipe.settings()
+    slower = {name: rate * CONTINUING_RATE for name in _RATES if isinstance(rate := used.get(name), float)}
+    return {name: value for name, value in {**slower, "epochs": 1}.items() if name not in recipe.changed}
+
+
+def to_learn(decisions: Decisions) -> Decisions:
+    """`extract` can correct a model's scores only by verdicts that it has not learned, so some are spared."""
+    if len(decisions) < MIN_DECISIONS_TO_SPARE:
+        return decisions
+    kept = {
+        triple: verdict for triple, verdict in decisions.items() if int(digest(triple)[:2], 16) >= 256 * SPARED_SHARE
+    }
+    logger.info(
+        f"{len(decisions) - len(kept):,} decisions are spared, for extract --reviewed to correct the scores by."
+    )
+    return kept
 
 
 def relabelled(train: pa.Table, decisions: Decisions, relations: Sequence[str]) -> tuple[pa.Table, list[Triple]]:

@@ -36,6 +36,7 @@ from .building import describe_saved
 from .loop import Progress, TrainingLoop
 from .preparation import KbReport, Preparation
 from .recipe import Recipe, Values, load_recipe
+from .reviewed import continuing_settings, to_learn
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ def train(
         overwrite: replace the model in that folder.
         push_to_hub: a repository to upload to; a new one is private unless `public`.
         kb: a KB with its `kb_columns` and `relation`, as for `align`.
-        reviewed: a curator's decisions, to learn from beside the data. With `init_from`, one epoch is the default.
+        reviewed: a curator's decisions, to learn from beside the data. With `init_from`, for one slow epoch.
         settings: any of the recipe's settings, such as `epochs`, `word_vectors` or `encoder`.
 
     Example:
@@ -96,9 +97,9 @@ def train(
     decisions = read_decisions(reviewed)
     if reviewed is not None and not decisions:
         raise InputError("--reviewed holds no verdict.")
-    if decisions and settings.get("init_from"):
-        settings.setdefault("epochs", 1)
     chosen = load_recipe(recipe, settings, corpus_name(data), describe_saved)
+    if decisions and chosen.training.init_from:
+        chosen = load_recipe(recipe, settings | continuing_settings(chosen), corpus_name(data), describe_saved)
     source = in_memory or KbSource.of(chosen.training.kb, kb_columns, relation)  # a recipe file may name one
     folder = Path(output_dir).expanduser()
     checkpoints.check_free(folder, resume, overwrite)
@@ -126,7 +127,7 @@ def train(
             for split in filter(None, (metrics["validation"], metrics["test"])):
                 split.setdefault("relation_count", len(bags.relations))  # which the first release did not store
         else:
-            metrics = _Run(Preparation(chosen, bags, source, decisions), accelerator, folder).complete(
+            metrics = _Run(Preparation(chosen, bags, source, to_learn(decisions)), accelerator, folder).complete(
                 None if resuming else run
             )
     if push_to_hub and accelerator.is_main_process:
