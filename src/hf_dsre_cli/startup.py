@@ -1,6 +1,7 @@
 """Starting fast. Importing `hf_dsre` waits for transformers, which help and usage errors have no need of."""
 
 import argparse
+import atexit
 import gc
 import sys
 from collections.abc import Iterator, Sequence
@@ -27,6 +28,8 @@ def package_not_yet_run() -> Iterator[None]:
     gc.disable()  # a quarter of the import's time would go to collecting objects that all stay
     spec.loader.exec_module(package)
     gc.freeze()
+    if "triton" in sys.modules:  # at exit, it would print each of its frozen objects as a leak
+        atexit.register(gc.unfreeze)
     gc.enable()
 
 

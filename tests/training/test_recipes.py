@@ -38,6 +38,13 @@ def test_help_and_usage_errors_import_no_heavy_library(arguments, expected):
     assert not re.search(r"\| +(torch|transformers|numpy)$", done.stderr, re.MULTILINE)
 
 
+def test_a_command_with_nothing_to_report_prints_only_its_result():
+    stored = ROOT / "tests" / "stored" / "v1"
+    command = [sys.executable, "-m", "hf_dsre_cli", "predict", stored / "rhia_eop", stored / "bags"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "") and '"relations"' in done.stdout
+
+
 @pytest.mark.parametrize(
     ("recipe", "settings", "cause"),
     [
