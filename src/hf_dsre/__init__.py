@@ -46,6 +46,7 @@ _FUNCTIONS = {
     "write_facts": "reports.fact_files",
     "plot_latent_space": "reports.latent_plot",
     "push": "hub.pushing",
+    "export": "hub.exporting",
     "convert": "hub.conversion",
     "train": "training.run",
     "reproduce": "training.reproduction",

@@ -21,10 +21,6 @@ _DOCUMENTS = (
 _TRIPLES = "a table of head, relation and tail, or RDF; several make one KB"
 _NAMES = "a table of entity id, name and perhaps type, or a list of names; without it, the ids are the names"
 _CONTEXT = "triples, for a model that was trained with --kb"
-_PRECISION: dict[str, Any] = {
-    "choices": ("auto", "fp32", "bf16"),
-    "help": "default: auto, which is bf16 where the hardware has it",
-}
 
 
 class _UsageError(Exception):
@@ -107,6 +103,13 @@ def _add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace what is there")
 
 
+def _add_computing(parser: argparse.ArgumentParser) -> None:
+    meaning = "default: auto, which is bf16 where the hardware has it"
+    parser.add_argument("--precision", choices=("auto", "fp32", "bf16"), help=meaning)
+    meaning = "openvino runs the graphs of an exported model; default: torch"
+    parser.add_argument("--backend", choices=("torch", "openvino"), help=meaning)
+
+
 def _add_documents(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("documents", help=_DOCUMENTS)
     parser.add_argument("--names", action=Once, metavar="FILE", help=_NAMES)
@@ -185,7 +188,7 @@ def _add_model_commands(command: _Commands) -> None:
     parser.add_argument("--json", dest="as_json", action="store_true")
     parser.add_argument("--report", metavar="FILE.html", help="also write a page of curves, tables and mistakes")
     parser.add_argument("--overwrite", action="store_true", help="replace the report")
-    parser.add_argument("--precision", **_PRECISION)
+    _add_computing(parser)
     _add_reading(parser)
 
     parser = command("predict", "write one JSON line of ranked relations for each bag")
@@ -194,7 +197,7 @@ def _add_model_commands(command: _Commands) -> None:
     parser.add_argument("--kb", help=_CONTEXT, **command.kb)
     parser.add_argument("--split", help="default: test, or the only one")
     parser.add_argument("--top-k", type=_top_k, metavar="N", help="default: 3; `all` gives every relation, NA too")
-    parser.add_argument("--precision", **_PRECISION)
+    _add_computing(parser)
     _add_reading(parser)
 
     parser = command("extract", "find facts in documents, each with its evidence")
@@ -214,7 +217,7 @@ def _add_model_commands(command: _Commands) -> None:
     parser.add_argument("--new-only", action="store_true", help="leave out the facts that the KB has")
     parser.add_argument("--threshold", type=float, metavar="X", help="default: the model's")
     parser.add_argument("--max-evidence", type=_count, metavar="N", help="sentences for each fact (3)")
-    parser.add_argument("--precision", **_PRECISION)
+    _add_computing(parser)
 
     parser = command("plot-latent", "draw a VAE's prior and posterior spaces side by side")
     parser.add_argument("model", help=_MODEL)
@@ -230,6 +233,10 @@ def _add_sharing_commands(command: _Commands) -> None:
     parser = command("convert", "convert the RHIA-EOP authors' checkpoint")
     parser.add_argument("folder", help="their data folder, with vec.txt and the three label maps")
     parser.add_argument("--checkpoint", required=True, metavar="FILE")
+    _add_output(parser)
+
+    parser = command("export", "write a copy of a model with its ONNX graphs")
+    parser.add_argument("model", help=_MODEL)
     _add_output(parser)
 
     parser = command("push", "upload a model or prepared bags to the Hub, in one commit")
@@ -248,7 +255,7 @@ def _parser(kb_files: int | str) -> argparse.ArgumentParser:
     commands = _Commands(parser, kb_files)
     for add in (_add_data_commands, _add_training_commands, _add_model_commands, _add_sharing_commands):
         add(commands)
-    for name in ("train", "reproduce", "evaluate", "predict", "extract", "push", "plot-latent"):
+    for name in ("train", "reproduce", "evaluate", "predict", "extract", "export", "push", "plot-latent"):
         meaning = "a Python file that registers a model or an encoder of your own"
         commands.parsers.choices[name].add_argument("--code", action="append", metavar="FILE", help=meaning)
     for name in ("align", "embed-kb", "train", "reproduce", "evaluate", "predict", "extract", "plot-latent"):

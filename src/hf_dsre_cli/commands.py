@@ -110,6 +110,11 @@ def convert(**options: Any) -> Result:
     return Result(None, f"The model is in {options['output_dir']}.")
 
 
+def export(**options: Any) -> Result:
+    hf_dsre.export(**options)
+    return Result(None, f"The model and its ONNX graphs are in {options['output_dir']}.")
+
+
 def push(**options: Any) -> Result:
     return Result(None, hf_dsre.push(**options))
 

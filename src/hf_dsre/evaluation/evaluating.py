@@ -13,6 +13,7 @@ from ..inference.loading import Model, load_model, model_name
 from ..kb.context import kb_without_held_out, warn_if_unread
 from ..kb.sources import KbSource
 from ..models.configuration_relation import RelationConfig
+from ..models.graphs import load_graphs, open_scorer
 from ..models.scoring import Scorer
 from ..runtime.errors import InputError, needs_extra
 from .protocols import split_metrics
@@ -37,7 +38,7 @@ class Evaluation:
 
 
 def evaluate_models(
-    models: Sequence[Model], bags: BagData, split: str, precision: str, kb: KbSource | None
+    models: Sequence[Model], bags: BagData, split: str, precision: str, kb: KbSource | None, backend: str
 ) -> list[Evaluation]:
     """Each model on the same bags: a split, or all of a single file that none of them was trained on."""
     bags.require_labels(split)
@@ -51,7 +52,7 @@ def evaluate_models(
     for name, (model, processor) in zip(map(model_name, models), loaded, strict=True):
         if split != "train":
             _check_unseen(name, model.config, bags, split)
-        scorer = Scorer(model, processor, precision)
+        scorer = open_scorer(model, processor, precision, load_graphs(model, backend))
         index = kb_without_held_out(kb, bags, model.config.symmetric or (), bags.undivided) if kb else None
         warn_if_unread(model.config, index)
         labelled = open_split(bags, split, model.config, processor, index)

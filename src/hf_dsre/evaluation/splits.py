@@ -19,7 +19,8 @@ from ..models.configuration_relation import RelationConfig
 from ..models.facts import FactEvidence
 from ..models.modeling_context import ContextConfig
 from ..models.modeling_relation import RelationOutput
-from ..models.passage_inputs import LinkEvidence, PassageInputs, window_batches
+from ..models.passage_inputs import LinkEvidence, PassageInputs, token_tensors, window_batches
+from ..models.passages import WindowBatch
 from ..models.processing_relation import RelationProcessor
 from ..models.scoring import Evidence, Scorer, Selection, log_shortened
 from ..models.windows import Window
@@ -159,6 +160,10 @@ class PassageSplit(Split):
         facts = [[passages.relations[column] for column in np.flatnonzero(row)] for row in passages.labels(self.pairs)]
         super().__init__(name, facts, config, only)
 
+    def _output(self, scorer: Scorer, batch: WindowBatch) -> RelationOutput:
+        states = scorer.read(token_tensors(batch.windows, scorer.model.device))["states"]
+        return scorer.run({**self.inputs.tensors(batch, scorer.model.device), "states": states})
+
     def score(self, scorer: Scorer) -> np.ndarray:
         return self.logit_parts(scorer).scores(scorer.model.config)
 
@@ -166,7 +171,7 @@ class PassageSplit(Split):
         def work(mine: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
             results = []
             for windows, rows in progress_bar("Scoring", "batches", [self.batches[at] for at in mine], leave=False):
-                output = scorer.run(self.inputs.tensors(self.inputs.batch(windows), scorer.model.device))
+                output = self._output(scorer, self.inputs.batch(windows))
                 parts, known = _parts(output, self.columns)
                 results.append((parts[rows], known[rows]))
             return results
@@ -176,7 +181,7 @@ class PassageSplit(Split):
 
     def best_evidence(self, scorer: Scorer, row: int, relation: str) -> FactEvidence:
         batch = self.inputs.batch([self.sighting_windows[place] for place in np.flatnonzero(self.owners == row)])
-        output = scorer.run(self.inputs.tensors(batch, scorer.model.device))
+        output = self._output(scorer, batch)
         own = np.flatnonzero((batch.pair_entities == self.pairs[row]).all(1))
         logits = output.logits[:, scorer.model.config.relations.index(relation)].cpu().numpy()
         best = int(own[logits[own].argmax()])

@@ -11,12 +11,14 @@ from transformers.utils import logging
 
 from ..files.writing import explained_write_errors, staged_folder
 from ..models.encoders import SentenceEncoder
+from ..models.graphs import GRAPH_FILES
 from ..models.modeling_relation import RelationPreTrainedModel
 from ..models.processing_relation import RelationProcessor
 from ..models.sharing import CARD, WEIGHTS
 
 METRICS = "metrics.json"
-MODEL_FILES = (WEIGHTS, CARD, "config.json", "processor_config.json", "tokenizer.json", "tokenizer_config.json")
+_ALWAYS = (WEIGHTS, CARD, "config.json", "processor_config.json", "tokenizer.json", "tokenizer_config.json")
+MODEL_FILES = (*_ALWAYS, *GRAPH_FILES)
 
 
 @contextmanager

@@ -68,6 +68,7 @@ def iter_facts(
     reviewed: Reviewed | None = None,
     instructive: int | None = None,
     store: PathLike | None = None,
+    backend: str = "torch",
 ) -> Iterator[Fact]:
     """Facts at or above the threshold, best first. Each pair is scored on all the documents.
 
@@ -85,6 +86,7 @@ def iter_facts(
         reviewed: a curator's decisions. Judged facts are left out, and the verdicts correct the others' scores.
         instructive: give only this many new facts, those whose review would teach most, in that order.
         store: a folder that keeps what is read. Documents that it has are not read again, and all of them give facts.
+        backend: "openvino" runs the graphs of an exported model.
         language: by default, the one stored with the model.
         columns, format, kb_columns, relation, names_columns: as for `align`.
     """
@@ -110,6 +112,7 @@ def iter_facts(
             relation,
             names_columns,
             add_entities,
+            backend,
         )
         wanted = _checked_relations(step.config, relations)
         if decisions:

@@ -45,6 +45,17 @@ def load_model(model: Model, **options: Any) -> tuple[RelationPreTrainedModel, R
     return loaded.to(process_state().device), AutoProcessor.from_pretrained(name, **options)
 
 
+def load_twin(model: Model, loaded: RelationPreTrainedModel) -> RelationPreTrainedModel | None:
+    """The second model of one that was cross-fitted."""
+    if loaded.config.held_out_fold is None:
+        return None
+    name = model_name(model)
+    try:
+        return load_model(name, subfolder=CROSS_FIT)[0]
+    except (OSError, ValueError) as error:
+        raise FileNotFoundError(f"{name} is cross-fitted, but its twin in {CROSS_FIT}/ does not load.") from error
+
+
 def _checked_name(name: str) -> str:
     folder = Path(name).expanduser()
     if not folder.is_dir():

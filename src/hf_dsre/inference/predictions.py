@@ -13,6 +13,7 @@ from ..files.columns import ColumnNames
 from ..kb.context import bag_context, kb_without_held_out, warn_if_unread
 from ..kb.sources import Kb, KbSource
 from ..models.bags import BagContext, blocks
+from ..models.graphs import load_graphs, open_scorer
 from ..models.mentions import Located
 from ..models.scoring import BLOCK_SENTENCES, Prediction, Scorer, Selection, log_shortened
 from ..runtime.memory import without_cycle_collection
@@ -42,6 +43,7 @@ def predict(
     kb: Kb | None = None,
     kb_columns: ColumnNames | None = None,
     relation: str | None = None,
+    backend: str = "torch",
 ) -> Iterator[BagPrediction]:
     """For each bag, in order: its names, its ids, and its `relations` in the pipeline's form.
 
@@ -51,11 +53,13 @@ def predict(
         split: by default the test split, or the only one.
         top_k: how many relations to give, best first and without NA. None gives all, NA too.
         kb: triples, for a model that was trained with some. Validation and test pairs are left out of them.
+        backend: "openvino" runs the graphs of an exported model.
     """
     selection, source = Selection.best(top_k), KbSource.of(kb, kb_columns, relation)
     bags = read_bags(data, na_label, columns)
     table = bags.split(split or ("test" if len(bags.splits) > 1 else next(iter(bags.splits))))
-    scorer = Scorer(*load_model(model), precision)
+    loaded, processor = load_model(model)
+    scorer = open_scorer(loaded, processor, precision, load_graphs(loaded, backend))
     config = scorer.model.config
     index = kb_without_held_out(source, bags, config.symmetric or ()) if source else None
     warn_if_unread(config, index)

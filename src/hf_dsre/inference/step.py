@@ -20,6 +20,7 @@ from ..kb.sources import Kb, KbSource
 from ..kb.triples import Triples, read_triples
 from ..models.configuration_relation import RelationConfig
 from ..models.facts import least_score
+from ..models.graphs import load_graphs, model_digest, open_scorer
 from ..models.modeling_context import ContextConfig
 from ..models.passage_extraction import BLOCK_CHARACTERS
 from ..models.processing_relation import RelationProcessor
@@ -27,10 +28,10 @@ from ..models.scoring import Scorer
 from ..runtime.errors import InputError
 from ..runtime.languages import ENGLISH, checked_language
 from .candidates import candidate_table
-from .loading import CROSS_FIT, Model, load_model, model_name
+from .loading import CROSS_FIT, Model, load_model, load_twin
 from .passage_scoring import ListedExtractor
 from .review import LOWEST_REVISED_SCORE
-from .store import kb_digest, model_digest, names_digest, open_store
+from .store import kb_digest, names_digest, open_store
 
 
 class ExtractionStep:
@@ -54,10 +55,11 @@ class ExtractionStep:
         relation: str | None = None,
         names_columns: ColumnNames | None = None,
         add_entities: bool = False,
+        backend: str = "torch",
     ) -> None:
         source, named = KbSource.of(kb, kb_columns, relation), NamesSource.of(names, names_columns)
         self.inputs = [*(source.paths if source else ()), *(named.paths if named else ())]
-        self.scorers, processor = _scorers(model, precision)
+        self.scorers, processor = _scorers(model, precision, backend)
         self.config = config = self.scorers[0].model.config
         self.threshold, self.columns, is_listed = (
             least_score(threshold, config.threshold),
@@ -121,14 +123,10 @@ def _kb_for(config: RelationConfig, source: KbSource, language: str) -> Triples:
     return triples.with_symmetric(config.symmetric or ())
 
 
-def _scorers(model: Model, precision: str) -> tuple[list[Scorer], RelationProcessor]:
+def _scorers(model: Model, precision: str, backend: str) -> tuple[list[Scorer], RelationProcessor]:
     """One for each fold of pairs, if the model was cross-fitted: the one that did not train on that fold as NA."""
     loaded, processor = load_model(model)
-    models = [loaded]
-    if loaded.config.held_out_fold is not None:
-        name = model_name(model)
-        try:
-            models.append(load_model(name, subfolder=CROSS_FIT)[0])
-        except (OSError, ValueError) as error:
-            raise FileNotFoundError(f"{name} is cross-fitted, but its twin in {CROSS_FIT}/ does not load.") from error
-    return [Scorer(fitted, processor, precision) for fitted in models], processor
+    scorers = [open_scorer(loaded, processor, precision, load_graphs(loaded, backend))]
+    if twin := load_twin(model, loaded):
+        scorers.append(open_scorer(twin, processor, precision, load_graphs(twin, backend, CROSS_FIT)))
+    return scorers, processor

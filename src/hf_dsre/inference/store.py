@@ -5,12 +5,10 @@ import json
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from ..documents.lexicon import Lexicon
 from ..files.writing import write_text
 from ..kb.triples import Triples
-from ..models.modeling_relation import RelationPreTrainedModel
 from ..runtime.errors import InputError
 
 STORE_FORMAT = 1
@@ -26,12 +24,6 @@ def _digest(*contents: object) -> str:
             np.ascontiguousarray(content).data if isinstance(content, np.ndarray) else ascii(content).encode()
         )
     return digest.hexdigest()[:16]
-
-
-def model_digest(model: RelationPreTrainedModel) -> str:
-    config = {name: value for name, value in model.config.to_dict().items() if name[0] != "_" and "version" not in name}
-    weights = (weight.detach().cpu().flatten().view(torch.uint8).numpy() for weight in model.parameters())
-    return _digest(json.dumps(config, sort_keys=True), *weights)
 
 
 def kb_digest(triples: Triples | None) -> str | None:

@@ -123,8 +123,9 @@ class EncodedBags:
 
 
 def segment_index(sizes: Tensor, total: int) -> Tensor:
-    """The segment of each row. Knowing the total spares a GPU a synchronisation."""
-    return torch.repeat_interleave(sizes, output_size=total)
+    """The segment of each row. ONNX has no `repeat_interleave`, and knowing the total spares a GPU a wait."""
+    ends = sizes.new_zeros(total + 1).index_add(0, sizes.cumsum(0), torch.ones_like(sizes))
+    return ends.cumsum(0)[:total]
 
 
 def segment_starts(sizes: Tensor) -> Tensor:

@@ -8,15 +8,16 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.compiler import is_exporting
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
-from .bags import segment_max, segment_starts, segment_sum
+from .bags import segment_index, segment_max, segment_starts, segment_sum
 from .devices import pass_size
 
 Pair = tuple[Tensor, Tensor]
@@ -43,7 +44,7 @@ def computed_dtype(inputs: Tensor) -> torch.dtype:
 
 def _runs_in_onednn(weight: Tensor) -> bool:
     """torch sends bf16 products there. We send fp32 ones too, since on AMD's AVX-512 its own take twice as long."""
-    if not weight.is_cpu:
+    if not weight.is_cpu or is_exporting():
         return False
     dtype = computed_dtype(weight)
     return dtype == torch.bfloat16 or (dtype == torch.float and ONEDNN_HAS_AVX512)
@@ -195,6 +196,12 @@ class PaddedGroup:
     rows: Tensor  # (group, longest): the flat row of each slot; padding points at a real row
     real: Tensor  # (group, longest): False on padding
 
+    @classmethod
+    def of(cls, sequences: Tensor, starts: Tensor, lengths: Tensor, longest: int) -> Self:
+        steps = torch.arange(longest, device=lengths.device)
+        real = steps < lengths[sequences, None]
+        return cls(sequences, starts[sequences, None] + steps * real, real)
+
 
 def padded_groups(lengths: Tensor, max_waste: float, min_size: int = 1) -> Iterator[PaddedGroup]:
     """Sequences of similar length, longest first.
@@ -211,9 +218,7 @@ def padded_groups(lengths: Tensor, max_waste: float, min_size: int = 1) -> Itera
         filled = candidates.cumsum(0) / (longest * torch.arange(1, len(candidates) + 1))
         size = min(len(candidates), max(min_size, int((filled >= 1 - max_waste).sum())))
         sequences = order[first : first + size].to(lengths.device)
-        steps = torch.arange(longest, device=lengths.device)
-        real = steps < lengths[sequences, None]
-        yield PaddedGroup(sequences, starts[sequences, None] + steps * real, real)
+        yield PaddedGroup.of(sequences, starts, lengths, longest)
         first += size
 
 
@@ -224,17 +229,25 @@ def in_order(parts: list[Tensor], places: list[Tensor]) -> Tensor:
 
 def transformer_states(transformer: PreTrainedModel, tokens: Tensor, lengths: Tensor, layers: int) -> Tensor:
     """(tokens, size): for these input vectors, the mean of the states of the last `layers`."""
-    states, rows = [], []
-    for group in padded_groups(lengths, TRANSFORMER_PADDING):
+
+    def padded_states(group: PaddedGroup) -> Tensor:
         inputs = {"inputs_embeds": F.embedding(group.rows, tokens), "attention_mask": group.real.long()}
         # The first DeBERTa masks with a number that bf16 cannot hold.
         in_fp32 = transformer.config.model_type == "deberta"
         with torch.autocast(tokens.device.type, enabled=False) if in_fp32 else nullcontext():
             output = transformer(**inputs, output_hidden_states=layers > 1)
-        mixed = torch.stack(output.hidden_states[-layers:]).mean(0) if layers > 1 else output.last_hidden_state
-        states.append(mixed[group.real])
-        rows.append(group.rows[group.real])
-    return in_order(states, rows)
+        return torch.stack(output.hidden_states[-layers:]).mean(0) if layers > 1 else output.last_hidden_state
+
+    if is_exporting():  # a graph has no loop over groups
+        starts, index = segment_starts(lengths), segment_index(lengths, len(tokens))
+        longest = int(lengths.max())
+        torch._check(longest > 1)
+        states = padded_states(PaddedGroup.of(torch.arange(len(lengths)), starts, lengths, longest))
+        return states[index, torch.arange(len(tokens)) - starts[index]]
+    groups = list(padded_groups(lengths, TRANSFORMER_PADDING))
+    return in_order(
+        [padded_states(group)[group.real] for group in groups], [group.rows[group.real] for group in groups]
+    )
 
 
 def _lstm_dtype(weight: Tensor) -> torch.dtype:

@@ -147,6 +147,14 @@ class ReaderModel(ContextModel):
     def states(self, input_ids: Tensor, lengths: Tensor) -> Tensor:
         return self.dropout(self.encoder.encode(input_ids, lengths).to(self.dtype))
 
+    def read(self, input_ids: Tensor, lengths: Tensor, shapes: Tensor) -> dict[str, Tensor]:
+        """Each token's `states`. With a tagger also its `tags`: their chances, then its types' log-probabilities."""
+        states = self.states(input_ids, lengths)
+        if self.tagger is None:
+            return {"states": states}
+        tags, types = self.tagger(states, shapes)
+        return {"states": states, "tags": torch.cat([tags.exp(), types], 1)}
+
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
         types = bags.sizes.new_zeros(len(bags), 2) if bags.entity_types is None else bags.entity_types
         parts = [sentences] if self.training else sentences.split(pass_size(TOKENS_AT_ONCE, self.device))

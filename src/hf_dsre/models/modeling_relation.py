@@ -99,7 +99,7 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
     def encode(self, sentences: Sentences) -> Tensor:
         """(sentences, encoder size). Outside training, in parts, so that a huge bag takes bounded memory."""
         limit = pass_size(self.encoder.tokens_at_once, sentences.input_ids.device)
-        if self.training or len(sentences.input_ids) <= limit:
+        if self.training or torch.compiler.is_exporting() or len(sentences.input_ids) <= limit:
             return self.encoder(sentences)
         return torch.cat([self.encoder(part) for part in sentences.split(limit)])
 

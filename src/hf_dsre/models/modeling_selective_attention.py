@@ -70,7 +70,8 @@ class SelectiveAttentionModel(HierarchyModel):
         votes = linear(vectors, self.classifier.weight.view(relations * levels, -1)).view(count, relations, levels).mT
         classes = torch.arange(relations, device=vectors.device)
         log_odds = []
-        for queries in classes.split(max(1, MAX_SCORES_AT_ONCE // (count * relations))):
+        at_once = relations if torch.compiler.is_exporting() else max(1, MAX_SCORES_AT_ONCE // (count * relations))
+        for queries in classes.split(at_once):
             with torch.autocast(vectors.device.type, enabled=False):  # logits are (bags, queries, classes)
                 logits = bags.sum(attention[:, queries] @ votes.float()) + self.classifier.bias
             own = queries[:, None] == classes

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .devices import pass_size, predicting, to_device
+from .devices import pass_size
 from .entities import Entity, full_names, name_words, unknown_id, without_stray_marks
 from .facts import Candidate
 from .mentions import can_be_name
-from .passage_inputs import BATCH_TOKENS, LinkEvidence, PassageInputs, window_batches
+from .passage_inputs import BATCH_TOKENS, LinkEvidence, PassageInputs, token_tensors, window_batches
 from .passages import WindowBatch
 from .scoring import Scorer
 from .tagging import Tagged
@@ -91,16 +91,12 @@ class PassageExtractor:
         for members in window_batches(
             sorted(windows, key=lambda window: len(window.ids)), pass_size(BATCH_TOKENS, device)
         ):
+            read = self.scorer.read(token_tensors(members, device))
             lengths = [len(window.ids) for window in members]
-            ids = to_device(np.concatenate([window.ids for window in members]), device, torch.long)
             tags: Sequence[np.ndarray | None] = [None] * len(members)
-            with predicting(self.scorer.precision, device):
-                states = self.model.states(ids, torch.tensor(lengths, device=device))
-                if self.config.finds_mentions:
-                    shapes = to_device(np.concatenate([window.shapes for window in members]), device, torch.long)
-                    own_tags, types = self.model.tagger(states, shapes)
-                    tags = np.split(torch.cat([own_tags.exp(), types], 1).cpu().numpy(), np.cumsum(lengths)[:-1])
-            yield from map(_Read, members, states.split(lengths), tags)
+            if self.config.finds_mentions:
+                tags = np.split(read["tags"].cpu().numpy(), np.cumsum(lengths)[:-1])
+            yield from map(_Read, members, read["states"].split(lengths), tags)
 
     def _with_mentions(self, reads: list[_Read], entities: list[Entity]) -> Passage:
         """Its entities are numbered by their places in `entities`, to which they are added."""

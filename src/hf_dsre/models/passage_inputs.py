@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .bags import blocks
+from .devices import to_device
 from .facts import FactEvidence
 from .modeling_context import ContextConfig
 from .modeling_relation import RelationOutput
@@ -19,6 +20,16 @@ BATCH_TOKENS = 4096
 
 def window_batches(windows: Iterable[Window], tokens: int = BATCH_TOKENS) -> Iterator[list[Window]]:
     return blocks(windows, lambda window: len(window.ids), tokens)
+
+
+def token_tensors(windows: Sequence[Window], device: torch.device) -> dict[str, Tensor]:
+    """The arguments of `ReaderModel.read`."""
+    arrays = {
+        "input_ids": np.concatenate([window.ids for window in windows]),
+        "lengths": np.array([len(window.ids) for window in windows]),
+        "shapes": np.concatenate([window.shapes for window in windows]),
+    }
+    return {name: to_device(array, device, torch.long) for name, array in arrays.items()}
 
 
 @dataclass

@@ -11,6 +11,7 @@ from transformers import AutoProcessor, Pipeline
 from .bags import BagContext, EncodedBags, blocks
 from .errors import InputError
 from .facts import MAX_EVIDENCE, Fact, least_score, merged_facts
+from .graphs import Graph, load_graphs, open_scorer
 from .mentions import Located, locate_bag
 from .modeling_context import ContextConfig
 from .modeling_relation import RelationPreTrainedModel
@@ -48,6 +49,7 @@ class RelationExtractionPipeline(SharedWhole, Pipeline):
     def __init__(self, model: RelationPreTrainedModel, processor: BagEncoder | None = None, **kwargs: Any) -> None:
         super().__init__(model, processor=processor or AutoProcessor.from_pretrained(model.name_or_path), **kwargs)
         self.model.eval()
+        self._loaded_graphs: dict[str, dict[str, Graph]] = {}
 
     def __call__(
         self, inputs: object, *, batch_size: int | None = None, **kwargs: Any
@@ -62,18 +64,25 @@ class RelationExtractionPipeline(SharedWhole, Pipeline):
             threshold: for a text, the least score; by default, the one stored with the model.
             batch_size: the most bags in a batch. By default batches are limited by tokens alone.
             precision: "fp32" (the default), "bf16" or "auto".
+            backend: "torch" (the default), or "openvino" for the graphs of an exported model.
         """
         options = self._forward_params | self._sanitize_parameters(**kwargs)[1]
-        scorer = Scorer(self.model, self.processor, options.get("precision", "fp32"), batch_size or self._batch_size)
+        graphs, precision = self._graphs(options.get("backend", "torch")), options.get("precision", "fp32")
+        scorer = open_scorer(self.model, self.processor, precision, graphs, batch_size or self._batch_size)
         if isinstance(inputs, Mapping | str) or not isinstance(inputs, Iterable):
             [result] = self._results([inputs], scorer, options)
             return result
         results = self._results(inputs, scorer, options)
         return list(results) if isinstance(inputs, Sized) else results
 
+    def _graphs(self, backend: str) -> dict[str, Graph]:
+        if backend not in self._loaded_graphs:
+            self._loaded_graphs[backend] = load_graphs(self.model, backend)
+        return self._loaded_graphs[backend]
+
     def _sanitize_parameters(self, **options: Any) -> tuple[Options, Options, Options]:
-        if unknown := ", ".join(sorted(set(options) - {"top_k", "threshold", "precision", "num_workers"})):
-            raise InputError(f"The pipeline takes top_k, threshold, batch_size and precision, not {unknown}.")
+        if unknown := ", ".join(sorted(set(options) - {"top_k", "threshold", "precision", "backend", "num_workers"})):
+            raise InputError(f"The pipeline takes top_k, threshold, batch_size, precision and backend, not {unknown}.")
         return {}, options, {}
 
     def _results(self, inputs: Iterable[Any], scorer: Scorer, options: Options) -> Iterator[Result]:

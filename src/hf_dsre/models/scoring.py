@@ -91,6 +91,7 @@ class Scorer:
     ) -> None:
         self.model, self.processor, self.max_bags = model, processor, max_bags
         self.precision = resolve_precision(precision, model.device)
+        self.batch_tokens = pass_size(BATCH_TOKENS, model.device)
         self.sentences = self.shortened = 0  # of all that it has encoded
         self.best_score = 0.0  # of all relations that it could have given
 
@@ -117,12 +118,17 @@ class Scorer:
         return Scored(np.concatenate(scores), np.concatenate(text_scores), np.concatenate(attention), joined_levels)
 
     def outputs(self, bags: EncodedBags) -> Iterator[RelationOutput]:
-        for run in bags.runs(pass_size(BATCH_TOKENS, self.model.device), self.max_bags):
+        for run in bags.runs(self.batch_tokens, self.max_bags):
             yield self.run(bags.select(run).tensors(self.model.device))
 
     def run(self, inputs: Mapping[str, object]) -> RelationOutput:
         with predicting(self.precision, self.model.device):
             return self.model(**inputs)
+
+    def read(self, tokens: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """What `reader` makes of the tokens, before it knows any pair."""
+        with predicting(self.precision, self.model.device):
+            return self.model.read(**tokens)
 
     def scores(self, logits: torch.Tensor) -> np.ndarray:
         return self.model.scores(logits).cpu().numpy()

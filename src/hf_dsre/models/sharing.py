@@ -84,7 +84,9 @@ class SharedWhole:
             folder = Path(name)
             self.save_pretrained(folder)
             if (folder / WEIGHTS).exists():
-                _add_processor_and_card(folder, getattr(self, "model", self).name_or_path, options.get("token"))
+                source = getattr(self, "model", self).name_or_path
+                _add_processor(folder, source, options.get("token"))
+                add_card(folder, source, options.get("token"))
             _add_tags(
                 folder / CARD,
                 [*(getattr(self, "model_tags", None) or ()), *([tags] if isinstance(tags, str) else tags or ())],
@@ -100,14 +102,19 @@ def _add_tags(path: Path, tags: list[str]) -> None:
         card.save(path)
 
 
-def _add_processor_and_card(folder: Path, source: str, token: str | bool | None) -> None:
-    def fetch(name: str) -> str | None:
-        return cached_file(source, name, token=token, _raise_exceptions_for_missing_entries=False) if source else None
+def _fetch(source: str, name: str, token: str | bool | None) -> str | None:
+    return cached_file(source, name, token=token, _raise_exceptions_for_missing_entries=False) if source else None
 
-    if not (folder / "processor_config.json").exists() and fetch("processor_config.json"):
+
+def _add_processor(folder: Path, source: str, token: str | bool | None) -> None:
+    if not (folder / "processor_config.json").exists() and _fetch(source, "processor_config.json", token):
         remote = not __name__.startswith("hf_dsre.")  # this very code was loaded on trust
         AutoProcessor.from_pretrained(source, token=token, trust_remote_code=remote).save_pretrained(folder)
-    card = Path(path).read_text(encoding="utf-8") if (path := fetch(CARD)) else ""
+
+
+def add_card(folder: Path, source: str, token: str | bool | None = None) -> None:
+    """For a copy of the model at `source`."""
+    card = Path(path).read_text(encoding="utf-8") if (path := _fetch(source, CARD, token)) else ""
     with (folder / WEIGHTS).open("rb") as file:
         # A card's results hold only for the weights that it names.
         is_current = hashlib.file_digest(file, "sha256").hexdigest() in card

@@ -55,6 +55,7 @@ def evaluate(
     kb: Kb | None = None,
     kb_columns: ColumnNames | None = None,
     relation: str | None = None,
+    backend: str = "torch",
 ) -> Metrics | dict[str, Metrics]:
     """The metrics of a model on a split, or on a single file. A list of models gives them by name.
 
@@ -63,12 +64,15 @@ def evaluate(
         data: bags with their `na_label` and `columns`, as for `load_bags`.
         report: an HTML file to write, with curves, tables, calibration and the most confident mistakes.
         kb: triples, for a model that was trained with some. Validation and test pairs are left out of them.
+        backend: "openvino" runs the graphs of an exported model.
     """
     source, outputs = KbSource.of(kb, kb_columns, relation), [Path(report)] if report else []
     refuse_overwrite(outputs, overwrite)
     refuse_replacing(outputs, [*(source.paths if source else ()), *as_file(data)])
     bags = read_bags(data, na_label, columns)
-    evaluations = evaluate_models(model if isinstance(model, list | tuple) else [model], bags, split, precision, source)
+    evaluations = evaluate_models(
+        model if isinstance(model, list | tuple) else [model], bags, split, precision, source, backend
+    )
     if report and process_state().is_main_process:
         title = ", ".join(dict.fromkeys([bags.name, evaluations[0].split.name]))
         sections = [_section(evaluation) for evaluation in evaluations]

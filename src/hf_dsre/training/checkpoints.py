@@ -13,6 +13,7 @@ from ..files.opening import checksum
 from ..files.writing import explained_write_errors, refuse_overwrite, staged_file, write_text
 from ..hub.folder import METRICS, model_files
 from ..inference.loading import CROSS_FIT
+from ..models.graphs import GRAPH_FILES
 from ..models.settings import Value, names_in
 from ..models.sharing import CARD
 from ..runtime.errors import InputError, check_format_version
@@ -60,7 +61,7 @@ def check_same_run(folder: Path, run: Values) -> None:
 
 def start_run(folder: Path, run: Values) -> None:
     """Clear what an earlier run would otherwise lend to this one. Its weights stay until new ones replace them."""
-    for name in (STATE, METRICS, CARD):
+    for name in (STATE, METRICS, CARD, *GRAPH_FILES):
         (folder / name).unlink(missing_ok=True)
     shutil.rmtree(folder / CROSS_FIT, ignore_errors=True)
     write_text(folder / RUN, json.dumps(run, indent=2))
