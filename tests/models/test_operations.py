@@ -1,12 +1,13 @@
 """The packed operations, against the plain ways of computing the same."""
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 
 from hf_dsre import VaeKbConfig
-from hf_dsre.models import kernels
+from hf_dsre.models import kernels, token_layout
 from hf_dsre.models.bags import Bags, Sentences
 from hf_dsre.models.configuration_relation import relation_chain
 from hf_dsre.models.encoders import BiLstmEncoder
@@ -138,3 +139,25 @@ def test_evidence_prefers_close_mentions_among_sentences_that_vote_alike():
     )
     far, close, sure = evidence_weights(votes, sentences, Bags(torch.tensor([3]), 3))[:, 0]
     assert far < close < sure
+
+
+def laid_out(layout):
+    sentences = np.split(layout.ids, layout.starts[1:])
+    return [(own.tolist(), *spans) for own, spans in zip(sentences, layout.spans.tolist(), strict=True)]
+
+
+def test_each_sentence_of_a_batch_is_arranged_around_its_own_mentions():
+    apart, nested = [[7, 9], [1, 2]], [[0, 3], [1, 3]]
+    layout = token_layout.Layout(np.r_[10:20, 20:24], np.array([10, 4]), np.array([apart, nested]))
+    assert laid_out(token_layout.merge_mentions(token_layout.crop(layout, 0), 0)) == [
+        ([0, 12, 13, 14, 15, 16, 0], [6, 7], [0, 1]),
+        ([0], [0, 1], [0, 1]),
+    ]
+    assert laid_out(token_layout.mark_mentions(layout, [1, 2, 3, 4])) == [
+        ([10, 3, 11, 4, 12, 13, 14, 15, 16, 1, 17, 18, 2, 19], [10, 12], [2, 3]),
+        ([1, 20, 3, 21, 22, 4, 2, 23], [1, 6], [3, 5]),
+    ]
+    assert laid_out(token_layout.frame(token_layout.fit(layout, np.array([6, 3])), [1], [2])) == [
+        ([1, 10, 11, 12, 17, 18, 19, 2], [4, 6], [2, 3]),
+        ([1, 20, 21, 22, 2], [1, 4], [2, 4]),
+    ]

@@ -3,7 +3,7 @@
 `EncodedBags` is a whole split as arrays. A model sees one batch of it, as `Sentences` and `Bags`.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, Self
@@ -72,6 +72,17 @@ class EncodedBags:
     def __len__(self) -> int:
         return len(self.bag_sizes)
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        whole = replace(parts[0], shortened=sum(part.shortened for part in parts))
+        for name in parts[0].arrays():
+            setattr(whole, name, np.concatenate([getattr(part, name) for part in parts]))
+        return whole
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        names = "input_ids", "lengths", "spans", "mention_ids", "bag_sizes", "governors"
+        return {name: array for name in names if (array := getattr(self, name)) is not None}
+
     @cached_property
     def token_starts(self) -> np.ndarray:
         return np.cumsum(self.lengths) - self.lengths
@@ -116,9 +127,7 @@ class EncodedBags:
         return groups
 
     def tensors(self, device: torch.device | str = "cpu") -> dict[str, Tensor]:
-        names = "input_ids", "lengths", "spans", "mention_ids", "bag_sizes", "governors"
-        arrays = {name: getattr(self, name) for name in names}
-        own = {name: to_device(array, device, torch.long) for name, array in arrays.items() if array is not None}
+        own = {name: to_device(array, device, torch.long) for name, array in self.arrays().items()}
         return own | self.context.tensors(device) if self.context else own
 
 
@@ -232,7 +241,7 @@ class Bags:
     def __post_init__(self) -> None:
         self.index = segment_index(self.sizes, self.sentence_count)  # the bag of each sentence
         if self.labels is not None:
-            # A bag with no label at all is filler, and weighs nothing.
+            # A bag with no label at all weighs nothing.
             counted = (self.labels.sum(1) > 0).float()
             counted = counted if self.importance is None else counted * self.importance
             bags, sentences = (counted.sum(), (counted * self.sizes).sum()) if self.totals is None else self.totals

@@ -1,8 +1,9 @@
 """From bags of text to the tensors that every model reads."""
 
 import logging
-from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from os import PathLike
 from typing import Any, Self
 
@@ -12,18 +13,18 @@ from transformers import BatchFeature, PreTrainedTokenizerFast, ProcessorMixin
 
 from .bags import EncodedBags, blocks
 from .errors import InputError, damage_as_input_error
-from .mentions import Located, Span, locate_bag
+from .mentions import Located, locate_bag
 from .modeling_relation import RelationPreTrainedModel
-from .parses import NO_GOVERNOR, Parse, parse_texts, token_governors
+from .parses import NO_GOVERNOR, parse_texts, token_governors
 from .pipeline_relation import RelationExtractionPipeline
 from .sharing import SharedWhole
-from .token_layout import Layout, crop, fit, leading_names, mark_mentions, merge_mentions
+from .token_layout import Layout, crop, fit, frame, leading_names, mark_mentions, merge_mentions
 from .tokenization import MENTION_WORDS, TokenReader
 from .windows import Passage, Window, windows_of
 
 logger = logging.getLogger(__name__)
 
-_CHARACTERS_AT_ONCE = 1 << 20
+_CHARACTERS_AT_ONCE, _SENTENCES_AT_ONCE = 1 << 20, 4096
 
 Bag = Mapping[str, Any]  # as a caller writes it: head, tail, sentences, and perhaps ids and relations
 
@@ -113,35 +114,48 @@ class RelationProcessor(SharedWhole, ProcessorMixin):
     def encode_bags(self, bags: Iterable[Sequence[Located]], max_length: int | None = None) -> EncodedBags:
         """Encode bags whose mentions are known."""
         limit = min(max_length or self.max_length, self.max_length) - len(self.prefix_ids) - len(self.suffix_ids)
-        tokens, lengths, all_spans, mentions, governors, sizes = (array("i") for _ in range(6))
-        shortened = 0
-        for bag in self._with_parses(bags) if self.reads_parses else bags:
-            sizes.append(len(bag))
-            for text, head, tail, _, parse in bag:
-                if self.entity_tokens:
-                    mentions.fromlist(self._reader.entities[text[head[0] : head[1]]])
-                    mentions.fromlist(self._reader.entities[text[tail[0] : tail[1]]])
-                layout = self._lay_out(text, head, tail)
-                names = [] if self.separator_id is None else leading_names(layout, self.separator_id, limit)
-                if len(layout.ids) > limit - len(names):
-                    layout = fit(layout, limit - len(names))
-                    shortened += 1
-                opening = self.prefix_ids + names
-                ids = opening + layout.ids + self.suffix_ids
-                tokens.fromlist(ids)
-                lengths.append(len(ids))
-                all_spans.extend([len(opening) + edge for edge in layout.head + layout.tail])
-                if self.reads_parses:
-                    governors.fromlist([NO_GOVERNOR] * len(opening) + self._governors(text, head, tail, parse, limit))
+        groups = blocks(self._with_parses(bags) if self.reads_parses else bags, len, _SENTENCES_AT_ONCE)
+        return EncodedBags.joined([self._encode(group, limit) for group in groups] or [self._encode([], limit)])
+
+    def _encode(self, bags: list[Sequence[Located]], limit: int) -> EncodedBags:
+        sentences = [sentence for bag in bags for sentence in bag]
+        whole = self._read(sentences)
+        layout, shortened = self._arranged(whole, limit)
+        layout = frame(layout, self.prefix_ids, self.suffix_ids)
         return EncodedBags(
-            input_ids=np.asarray(tokens),
-            lengths=np.asarray(lengths, dtype=np.int64),
-            spans=np.asarray(all_spans).reshape(-1, 2, 2),
-            mention_ids=np.asarray(mentions).reshape(-1, 2, MENTION_WORDS) if self.entity_tokens else None,
-            bag_sizes=np.asarray(sizes, dtype=np.int64),
+            input_ids=layout.ids,
+            lengths=layout.lengths,
+            spans=layout.spans.astype(np.int32),
+            mention_ids=self._mention_ids(sentences) if self.entity_tokens else None,
+            bag_sizes=np.fromiter(map(len, bags), np.int64),
             shortened=shortened,
-            governors=np.asarray(governors) if self.reads_parses else None,
+            governors=self._governors(sentences, whole, limit) if self.reads_parses else None,
         )
+
+    def _read(self, sentences: list[Located]) -> Layout:
+        if self.names_only:
+            sentences = list(map(_names_alone, sentences))
+        edges = chain.from_iterable((*sentence.head, *sentence.tail) for sentence in sentences)
+        spans = np.fromiter(edges, int).reshape(-1, 2, 2)
+        return self._reader.sentences([sentence.text for sentence in sentences], spans)
+
+    def _arranged(self, layout: Layout, limit: int) -> tuple[Layout, int]:
+        """As the model reads it, and how many sentences were too long."""
+        if self.context is not None:
+            layout = crop(layout, self.context)
+        if self.entity_tokens:
+            layout = merge_mentions(layout, self._reader.unk_id)
+        elif self.marker_ids:
+            layout = mark_mentions(layout, self.marker_ids)
+        if self.separator_id is None:
+            return fit(layout, np.full_like(layout.lengths, limit)), int((layout.lengths > limit).sum())
+        names, counts = leading_names(layout, self.separator_id, limit)
+        return fit(layout, limit - counts).after(names, counts), int((layout.lengths > limit - counts).sum())
+
+    def _mention_ids(self, sentences: list[Located]) -> np.ndarray:
+        names = [sentence.text[start:end] for sentence in sentences for start, end in (sentence.head, sentence.tail)]
+        ids = np.fromiter(chain.from_iterable(self._reader.entities.of(names)), np.int32)
+        return ids.reshape(-1, 2, MENTION_WORDS)
 
     def _with_parses(self, bags: Iterable[Sequence[Located]]) -> list[list[Located]]:
         bags = list(bags)
@@ -151,37 +165,32 @@ class RelationProcessor(SharedWhole, ProcessorMixin):
         parses = parse_texts(self.parser, unparsed) if unparsed and self.parser else {}
         return [[each._replace(parse=each.parse or parses.get(each.text, ())) for each in bag] for bag in bags]
 
-    def _governors(self, text: str, head: Span, tail: Span, parse: Parse, limit: int) -> list[int]:
+    def _governors(self, sentences: list[Located], whole: Layout, limit: int) -> np.ndarray:
         """The tokens' places go through the same cuts as their ids did."""
-        if self.names_only:
-            return [NO_GOVERNOR] * len(fit(self._lay_out(text, head, tail), limit).ids)
-        starts = self._reader.token_starts(text, head, tail)
-        places = self._reader.sentence(text, head, tail)._replace(ids=list(range(len(starts))))
-        kept = fit(places if self.context is None else crop(places, self.context), limit).ids
-        return token_governors(parse, starts, kept)
+        places, _ = self._arranged(replace(whole, ids=whole.positions), limit)
+        governors: list[int] = []
+        for sentence, kept in zip(sentences, np.split(places.ids, places.starts[1:]), strict=False):
+            starts = self._reader.token_starts(sentence.text, sentence.head, sentence.tail)
+            own = token_governors(() if self.names_only else sentence.parse, starts, kept.tolist())
+            governors += [NO_GOVERNOR] * len(self.prefix_ids) + own
+        return np.array(governors, np.int32)
 
     def windows(self, passages: Iterable[tuple[int, Passage]]) -> Iterator[list[Window]]:
         """For `reader`: those of each numbered passage. One longer than `max_length` gives several, which overlap."""
         if self.names_only:
             passages = ((number, passage.names_alone()) for number, passage in passages)
-        frame = self.prefix_ids, self.suffix_ids
+        framing = self.prefix_ids, self.suffix_ids
         for block in blocks(passages, lambda numbered: len(numbered[1].text), _CHARACTERS_AT_ONCE):
             texts = [passage.text.encode(errors="replace").decode() for _, passage in block]  # lone surrogates
             encodings = self._reader.backend.encode_batch(texts, add_special_tokens=False)
             for (number, passage), encoding in zip(block, encodings, strict=True):
-                yield list(windows_of(passage, number, encoding, self.max_length, frame))
+                yield list(windows_of(passage, number, encoding, self.max_length, framing))
 
     def encode_passages(self, passages: Iterable[tuple[int, Passage]]) -> list[Window]:
         """The windows that mention two entities."""
         return [window for own in self.windows(passages) for window in own if window.has_pair]
 
-    def _lay_out(self, text: str, head: Span, tail: Span) -> Layout:
-        if self.names_only:
-            first, second = text[head[0] : head[1]], text[tail[0] : tail[1]]
-            text, head, tail = first + second, (0, len(first)), (len(first), len(first) + len(second))
-        layout = self._reader.sentence(text, head, tail)
-        if self.context is not None:
-            layout = crop(layout, self.context)
-        if self.entity_tokens:
-            return merge_mentions(layout, self._reader.unk_id)
-        return mark_mentions(layout, self.marker_ids) if self.marker_ids else layout
+
+def _names_alone(sentence: Located) -> Located:
+    head, tail = (sentence.text[start:end] for start, end in (sentence.head, sentence.tail))
+    return Located(head + tail, (0, len(head)), (len(head), len(head) + len(tail)))
