@@ -11,13 +11,14 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+from new_facts import LOWEST_SCORE
 from score_facts import score, triples
 
 import hf_dsre
 from hf_dsre.documents.reading import read_documents
 from hf_dsre_cli import display
 
-LOWEST_SCORE = 0.01
 FIELDS = ("head_id", "relation", "tail_id")
 DRAWS = 5  # of the random decisions, unless a model is trained on each
 
@@ -50,6 +51,13 @@ class Review:
         hf_dsre.train("reader", bags, model, reviewed=decisions, overwrite=True, **start)
         return model
 
+    def stages(self, before: list[dict], sample: list[dict], trains: bool) -> list[float]:
+        """The figures before the sample is judged, after `extract --reviewed`, and perhaps after training."""
+        decisions = self.judged(sample)
+        models = [self.run / "model", *([self.trained_on(decisions)] if trains else [])]
+        after = [self.extract(model, threshold=LOWEST_SCORE, reviewed=decisions) for model in models]
+        return [figure for facts in (before, *after) for figure in self.figures(facts, decisions)]
+
     def figures(self, facts: list[dict], decisions: list[dict]) -> list[float]:
         judged = {tuple(decision[name] for name in FIELDS) for decision in decisions}
         scored = score(self.task, [fact for fact in facts if tuple(fact[name] for name in FIELDS) not in judged])
@@ -65,23 +73,16 @@ def main() -> None:
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
         review, model = Review(arguments.task, arguments.run, Path(scratch)), arguments.run / "model"
-        offered, before, rows = review.extract(model), review.extract(model, threshold=LOWEST_SCORE), []
+        offered, before = review.extract(model), review.extract(model, threshold=LOWEST_SCORE)
+        rows, draws = [], 1 if arguments.train else DRAWS
         for count in (200, 1000):
             # A curator who wants more facts than the threshold leaves would lower it.
             pool = before[: max(len(offered), 2 * count)]
-            choices = {"instructive": [hf_dsre.most_instructive(pool, count)]}
-            choices["random"] = [
-                random.Random(seed).sample(pool, count) for seed in range(1 if arguments.train else DRAWS)
-            ]
-            for name, samples in choices.items():
-                results = []
-                for decisions in map(review.judged, samples):
-                    models = [model, *([review.trained_on(decisions)] if arguments.train else [])]
-                    after = [review.extract(each, threshold=LOWEST_SCORE, reviewed=decisions) for each in models]
-                    results.append(
-                        [figure for facts in (before, *after) for figure in review.figures(facts, decisions)]
-                    )
-                rows.append([f"{count} {name}", *(sum(column) / len(column) for column in zip(*results, strict=True))])
+            instructive = [hf_dsre.most_instructive(pool, count)]
+            drawn = [random.Random(seed).sample(pool, count) for seed in range(draws)]
+            for name, samples in (("instructive", instructive), ("random", drawn)):
+                results = [review.stages(before, sample, arguments.train) for sample in samples]
+                rows.append([f"{count} {name}", *np.mean(results, 0).tolist()])
     stages = ["before", "extract", *(["train"] if arguments.train else [])]
     print(
         display.table(

@@ -74,10 +74,8 @@ class FactMerger:
 
     def revise(self, revised: Callable[[list[Triple], np.ndarray, np.ndarray], np.ndarray]) -> None:
         """Replace the scores by what `revised_scores` makes of them."""
-        table, kb = (
-            self.database.sql("FROM ranked WHERE place = 1 ORDER BY head_id, relation, tail_id").to_arrow_table(),
-            self.catalogue.kb,
-        )
+        table = self.database.sql("FROM ranked WHERE place = 1 ORDER BY head_id, relation, tail_id").to_arrow_table()
+        kb = self.catalogue.kb
         heads, tails, is_known = (np.asarray(table[name]) for name in ("head", "tail", "known"))
         is_linked_otherwise = kb.are_linked(heads, tails) & ~is_known if kb else np.zeros(len(table), bool)
         keys = table.select(["head_id", "relation", "tail_id"])

@@ -6,6 +6,7 @@ import json
 import logging
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -97,9 +98,10 @@ def train(
     decisions = read_decisions(reviewed)
     if reviewed is not None and not decisions:
         raise InputError("--reviewed holds no verdict.")
-    chosen = load_recipe(recipe, settings, corpus_name(data), describe_saved)
+    read_saved = cache(describe_saved)
+    chosen = load_recipe(recipe, settings, corpus_name(data), read_saved)
     if decisions and chosen.training.init_from:
-        chosen = load_recipe(recipe, settings | continuing_settings(chosen), corpus_name(data), describe_saved)
+        chosen = load_recipe(recipe, settings | continuing_settings(chosen), corpus_name(data), read_saved)
     source = in_memory or KbSource.of(chosen.training.kb, kb_columns, relation)  # a recipe file may name one
     folder = Path(output_dir).expanduser()
     checkpoints.check_free(folder, resume, overwrite)
@@ -127,9 +129,8 @@ def train(
             for split in filter(None, (metrics["validation"], metrics["test"])):
                 split.setdefault("relation_count", len(bags.relations))  # which the first release did not store
         else:
-            metrics = _Run(Preparation(chosen, bags, source, to_learn(decisions)), accelerator, folder).complete(
-                None if resuming else run
-            )
+            prepared = Preparation(chosen, bags, source, to_learn(decisions))
+            metrics = _Run(prepared, accelerator, folder).complete(new_run=None if resuming else run)
     if push_to_hub and accelerator.is_main_process:
         push(folder, push_to_hub, public=public, overwrite=overwrite)
     return metrics
@@ -215,9 +216,7 @@ class _Run:
 
     def loop(self, model: RelationPreTrainedModel, kept: np.ndarray, folder: Path) -> TrainingLoop:
         """On the training bags that `kept` marks."""
-        processor, examples, validation = (
-            self.prepared.processor,
-            self.prepared.examples(kept),
-            self.prepared.validation,
+        prepared, examples = self.prepared, self.prepared.examples(kept)
+        return TrainingLoop(
+            self.accelerator, model, prepared.processor, examples, prepared.validation, self.settings, folder
         )
-        return TrainingLoop(self.accelerator, model, processor, examples, validation, self.settings, folder)
