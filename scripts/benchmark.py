@@ -1,6 +1,7 @@
 """Time every command and the pipeline, with peak memory. Run it on a quiet machine.
 
     python scripts/benchmark.py DATA [--word-vectors FILE] [--only PATTERN] [--sentences N] [--work-dir DIR]
+                                [--reader MODEL DOCUMENTS]
 
 DATA is a folder of splits; with a `kb.tsv.gz` in it, `embed-kb` is timed too. Each case runs in a new process with
 an empty cache. `work` is its time after Python's imports, and rates are over that time. `ratio` is the rate over
@@ -8,12 +9,9 @@ that of baseline.py, which needs DATA as OpenNRE's train.jsonl.gz and test.jsonl
 """
 
 import argparse
-import contextlib
 import json
 import os
 import re
-import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,55 +21,32 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from benchmark_case import BAG
+
 from hf_dsre.runtime.memory import NO_SMALL_BLOCK_CACHES
 
 RECIPES = {"rhia-eop": 100, "pcnn-att": 200, "fast": 300, "vae-normal": 20}  # with the steps that are timed
 BASELINES = {"rhia-eop": "rhia", "vae-normal": "vae"}  # as baseline.py names them
 FULL_ROWS = 570_088  # the training set of NYT10
-BAG = {"head": "Siemens", "tail": "Werner von Siemens", "sentences": ["Werner von Siemens founded Siemens in 1847."]}
-
-
-def in_child(kind: str, *arguments: str) -> dict[str, float]:
-    """Run one case in this process."""
-    import gc
-
-    import numpy as np
-    from transformers import pipeline
-
-    from hf_dsre import load_bags
-    from hf_dsre.evaluation.metrics import ranking_metrics, threshold_metrics
-    from hf_dsre_cli.main import main
-
-    def timed(work: Callable[[], Any]) -> float:
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
-    if kind == "command":
-        with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
-            return {"work": timed(lambda: main(arguments) and sys.exit(1))}
-    if kind == "metrics":
-        scores = np.random.default_rng(0).random((100_000, 53), np.float32)
-        labels, names = scores**200 > np.random.default_rng(1).random(scores.shape), list(map(str, range(53)))
-        return {"work": timed(lambda: (ranking_metrics(scores, labels), threshold_metrics(scores, labels, 0.9, names)))}
-    extractor = pipeline("relation-extraction", model=arguments[0])
-    gc.freeze()
-    if kind == "one-bag":
-        return {"work": statistics.median(timed(lambda: extractor(BAG)) for _ in range(200))}
-    bags = load_bags(arguments[1])["test"].to_list()
-    return {"work": timed(lambda: extractor(bags))}
 
 
 class Benchmark:
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
         self.options, self.folder, self.data = options, folder, options.data
 
-    def measure(self, *arguments: object, count: int = 0, cache: Path | None = None) -> dict[str, float]:
+    def measure(
+        self, *arguments: object, count: int = 0, cache: Path | None = None, processes: int | None = None
+    ) -> dict[str, float]:
+        """With `processes`, that many of one thread each."""
         with tempfile.TemporaryDirectory(dir=self.folder) as empty:
             start, environment = time.perf_counter(), {**os.environ, "HF_DSRE_CACHE": str(cache or empty)}
             if arguments[:2] == ("command", "train"):  # as the command does for itself
                 environment["GLIBC_TUNABLES"] = NO_SMALL_BLOCK_CACHES
-            command = [sys.executable, __file__, "--child", *map(str, arguments)]
+            launch = [sys.executable]
+            if processes:
+                launch += ["-m", "torch.distributed.run", "--master-addr=127.0.0.1", f"--nproc-per-node={processes}"]
+                environment["OMP_NUM_THREADS"] = "1"
+            command = [*launch, str(Path(__file__).with_name("benchmark_case.py")), *map(str, arguments)]
             done = subprocess.run(command, env=environment, capture_output=True, text=True)
             if done.returncode:
                 sys.exit(done.stderr)
@@ -107,6 +82,17 @@ class Benchmark:
         if not (self.folder / recipe / "metrics.json").exists():
             self.train(recipe, self.data, recipe)
         return self.folder / recipe
+
+    def one_bag(self, recipe: str) -> dict[str, float]:
+        return self.measure("one-bag", self.model(recipe), "torch")
+
+    def export(self, model: Path) -> dict[str, float]:
+        return self.command("export", model, *self.output(f"{model.name}-onnx"))
+
+    def exported(self, model: Path) -> Path:
+        if not (folder := self.folder / f"{model.name}-onnx").exists():
+            self.export(model)
+        return folder
 
     def full_size(self) -> Path:
         from benchmark_loads import write_full_size
@@ -150,7 +136,7 @@ class Benchmark:
             for precision in sorted({"fp32", resolve_precision("auto", device)}):
                 yield f"train {recipe}, {precision}", partial(self.train, recipe, data, recipe, precision)
                 yield f"predict {recipe}, {precision}", partial(run, "predict", recipe, test, tested, precision)
-            yield f"pipeline {recipe}, one bag", lambda recipe=recipe: self.measure("one-bag", self.model(recipe))
+            yield f"pipeline {recipe}, one bag", partial(self.one_bag, recipe)
         yield "pipeline fast", lambda: self.measure("pipeline", self.model("fast"), data, count=tested)
         yield "predict fast, one bag", lambda: run("predict", "fast", one_bag, 1)
         yield "evaluate fast", lambda: run("evaluate", "fast", test, tested)
@@ -161,6 +147,28 @@ class Benchmark:
             yield "embed-kb", lambda: command("embed-kb", data / "kb.tsv.gz", "--data", data, *self.output("kb"))
         yield "align", lambda: command("align", *self.corpus(), *self.output("aligned"), count=self.options.sentences)
         yield "extract", self.extract
+        yield "export fast", lambda: self.export(self.model("fast"))
+        yield "openvino fast, one bag", lambda: self.measure("one-bag", self.exported(self.model("fast")), "openvino")
+        if self.options.reader:
+            yield from self.reader_cases(*self.options.reader)
+
+    def reader_cases(self, model: Path, documents: Path) -> Iterator[tuple[str, Callable[[], dict[str, float]]]]:
+        """Rates are of tokens, and ratios are to the bare encoder."""
+        bare = cache(lambda: self.measure("bare-encoder", model, documents))
+
+        def extract(folder: Path, *options: str) -> dict[str, float]:
+            output = ["--output", self.folder / "facts.jsonl", "--overwrite"]
+            result = self.command("extract", folder, documents, *output, *options, count=int(bare()["tokens"]))
+            return {**result, "ratio": result["rate"] / bare()["rate"]}
+
+        yield "reader's bare encoder, fp32", bare
+        yield "extract reader", lambda: extract(model)
+        yield "pipeline reader, one paragraph", lambda: self.measure("one-paragraph", model, "torch")
+        yield "export reader", lambda: self.export(model)
+        yield "openvino reader, extract", lambda: extract(self.exported(model), "--backend", "openvino")
+        yield "openvino reader, one paragraph", lambda: self.measure("one-paragraph", self.exported(model), "openvino")
+        for count in (1, 2):
+            yield f"reader, {count} x one thread", partial(self.command, "extract", model, documents, processes=count)
 
 
 @cache
@@ -183,17 +191,7 @@ def _time_help() -> dict[str, float]:
     return {"total": time.perf_counter() - start}
 
 
-def _peak_gigabytes() -> float:
-    # On Linux, getrusage would count what the parent held when it started this process.
-    if (status := Path("/proc/self/status")).exists():
-        return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) * 1024 / 1e9
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
-
-
 def main() -> None:
-    if sys.argv[1:2] == ["--child"]:
-        print(json.dumps({**in_child(*sys.argv[2:]), "memory": _peak_gigabytes()}))
-        return
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--word-vectors")
@@ -201,6 +199,7 @@ def main() -> None:
     parser.add_argument("--sentences", type=int, default=1_000_000, help="for align and extract")
     parser.add_argument("--names", type=int, default=1_000_000, help="for align and extract")
     parser.add_argument("--extract-model", help="default: a briefly trained fast model")
+    parser.add_argument("--reader", nargs=2, type=Path, metavar=("MODEL", "DOCUMENTS"), help="time this reader too")
     parser.add_argument("--work-dir", type=Path, help="keep the models and loads here, and reuse them")
     options = parser.parse_args()
     columns = {"total": "{:.2f} s", "work": "{:.4g} s", "rate": "{:,.0f}/s", "ratio": "{:.1f}x", "memory": "{:.2f} GB"}
