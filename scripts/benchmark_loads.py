@@ -53,7 +53,8 @@ def write_corpus(data: Path, folder: Path, sentence_count: int, name_count: int)
     (folder / "names.tsv").write_text("".join(f"Q{number}\t{name}\n" for number, name in enumerate(names)))
     pairs = rng.integers(name_count, size=(sentence_count // 2, 2))
     facts = pairs[::10].tolist()
-    (folder / "kb.tsv").write_text("".join(f"Q{head}\tP{head % 20}\tQ{tail}\n" for head, tail in facts))
+    relations = cycle(read_bags(data).relations[1:21])  # extract refuses a KB with none of its model's
+    (folder / "kb.tsv").write_text("".join(f"Q{head}\t{next(relations)}\tQ{tail}\n" for head, tail in facts))
     frame = cycle(frames)
     with (folder / "documents.jsonl").open("wb") as file:
         for number, chosen in enumerate(rng.integers(len(pairs), size=(sentence_count // 10, 10))):
