@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import onnxruntime
@@ -51,6 +52,14 @@ def test_another_runtime_needs_only_the_processor(trained, exported):
     session = onnxruntime.InferenceSession(folder / "model.onnx")
     [scores] = session.run(["scores"], {name: tensor.numpy() for name, tensor in batch.items()})
     torch.testing.assert_close(torch.from_numpy(scores), model(**batch).logits.softmax(1), atol=1e-5, rtol=0)
+
+
+def test_threads_may_share_a_pipeline(trained, exported):
+    extractor = pipeline("relation-extraction", model=str(exported(trained("fast"))), backend="openvino", device="cpu")
+    bags = [{**BAG, "sentences": BAG["sentences"] * count} for count in range(1, 40)]
+    expected = list(map(extractor, bags))
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(extractor, bags)) == expected
 
 
 def test_a_bag_too_large_for_the_graph_is_scored_all_the_same(trained, exported, task, monkeypatch):

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
+from threading import Lock
 
 import torch
 from torch import Tensor
@@ -69,10 +70,12 @@ class Graph:
             raise InputError(f"{path} is damaged, or was not written by export.") from error
         options = {"INFERENCE_NUM_THREADS": torch.get_num_threads(), "INFERENCE_PRECISION_HINT": "f32"}
         self.compiled = core.compile_model(graph, "CPU", options)
+        self.in_use = Lock()  # a compiled graph serves one call at a time
 
     def __call__(self, inputs: Tensors) -> Tensors:
         taken = [name for port in self.compiled.inputs for name in port.names if name in inputs]
-        outputs = self.compiled({name: inputs[name].numpy() for name in taken})
+        with self.in_use:
+            outputs = self.compiled({name: inputs[name].numpy() for name in taken})
         return {name: torch.from_numpy(array) for port, array in outputs.items() for name in port.names}
 
 
