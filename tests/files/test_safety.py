@@ -10,6 +10,7 @@ import sys
 import threading
 import tracemalloc
 import zipfile
+from contextlib import ExitStack
 
 import pytest
 from support import TINY, flags, kb_of, task_rows, write_jsonl
@@ -20,6 +21,7 @@ from hf_dsre.data import sources
 from hf_dsre.documents import alignment, parts
 from hf_dsre.files.database import open_database
 from hf_dsre.reports import fact_tables
+from hf_dsre.runtime.interruption import deferred_signals, termination_as_exit
 
 KB, DOCUMENTS = [("Oslo", "in", "Norway")], ["Oslo is in Norway."]
 QUICK = {**TINY["fast"], "max_steps": 1}
@@ -204,3 +206,15 @@ def test_deep_nesting_is_an_error_that_names_the_file(depth, task, cli, tmp_path
     assert "deep.yaml" in cli(
         "train", tmp_path / "deep.yaml", "--data", task, "--output-dir", tmp_path / "a", fails=True
     )
+
+
+def test_work_that_is_closed_late_leaves_a_later_signal_handler_in_place():
+    before, abandoned = signal.signal(signal.SIGTERM, signal.SIG_DFL), ExitStack()
+    abandoned.enter_context(termination_as_exit())
+    try:
+        with deferred_signals():
+            of_training = signal.getsignal(signal.SIGTERM)
+            abandoned.close()
+            assert signal.getsignal(signal.SIGTERM) is of_training
+    finally:
+        signal.signal(signal.SIGTERM, before)

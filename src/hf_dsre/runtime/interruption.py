@@ -45,5 +45,6 @@ def termination_as_exit() -> Iterator[None]:
     try:
         yield
     finally:
-        if threading.current_thread() is threading.main_thread():  # a generator may be closed by another
+        # A generator may be closed late: by another thread, or once training has put in a handler of its own.
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is handle:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
