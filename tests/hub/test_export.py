@@ -1,7 +1,9 @@
 """ONNX graphs give PyTorch's scores, in OpenVINO behind our commands and in a runtime that knows nothing of us."""
 
+import gc
 import json
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -13,6 +15,7 @@ from transformers import AutoModel, AutoProcessor, pipeline
 
 import hf_dsre
 from hf_dsre.models import graphs
+from hf_dsre.runtime.interruption import deferred_signals
 
 
 @pytest.fixture(scope="module")
@@ -143,3 +146,11 @@ def test_openvino_is_told_to_report_nothing(trained, exported, task, monkeypatch
     for name in ("OPENVINO_TELEMETRY_OPTOUT", "CI"):
         monkeypatch.delenv(name, raising=False)
     assert run_python("-c", SENDS_NOTHING, folder, task).strip() == "False"
+
+
+def test_a_signal_is_still_handled_once_the_graphs_are_freed(passage_reader, corpus_task, exported):
+    assert facts(exported(passage_reader), corpus_task, backend="openvino")
+    gc.collect()
+    with deferred_signals() as received:
+        signal.raise_signal(signal.SIGINT)
+    assert received.is_set()

@@ -5,9 +5,11 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import fields
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -56,13 +58,19 @@ def graph_inputs(model: RelationPreTrainedModel, inputs: Mapping[str, object]) -
     return tensors
 
 
+@cache
+def _runtime() -> Any:
+    """One for the process's life. Once one is freed, the next signal, such as Ctrl-C, can crash the process."""
+    os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")  # otherwise each import is reported to its makers
+    try:
+        return import_module("openvino").Core()  # by name, or transformers would ask every user to install it
+    except ImportError as error:
+        raise InputError('Graphs need openvino. Install hf_dsre with it: pip install ".[onnx]"') from error
+
+
 class Graph:
     def __init__(self, path: Path) -> None:
-        os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")  # otherwise each import is reported to its makers
-        try:
-            core = import_module("openvino").Core()  # by name, or transformers would ask every user to install it
-        except ImportError as error:
-            raise InputError('Graphs need openvino. Install hf_dsre with it: pip install ".[onnx]"') from error
+        core = _runtime()
         try:
             graph = core.read_model(path)
             self.source = graph.get_rt_info(["framework", SOURCE]).astype(str)
