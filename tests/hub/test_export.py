@@ -14,6 +14,7 @@ from support import BAG, run_python, scores_of
 from transformers import AutoModel, AutoProcessor, pipeline
 
 import hf_dsre
+from hf_dsre.hub import exporting
 from hf_dsre.models import graphs
 from hf_dsre.runtime.interruption import deferred_signals
 
@@ -130,6 +131,33 @@ def test_export_replaces_nothing_unasked_and_leaves_nothing_when_it_fails(traine
     assert "would be lost" in cli("export", model, "--output-dir", model, "--overwrite", fails=True)
     assert "cannot be exported" in cli("export", trained("vae-kb"), "--output-dir", tmp_path / "out", fails=True)
     assert not (tmp_path / "out").exists()
+
+
+def test_export_replaces_a_model_whole_or_not_at_all(corpus_task, tiny, trained, tmp_path, monkeypatch):
+    crossed, folder = tmp_path / "crossed", shutil.copytree(trained("rhia-eop"), tmp_path / "earlier")
+    hf_dsre.train("fast", corpus_task / "bags", crossed, cross_fit="always", **tiny("fast"))
+    before = {path.name: path.read_bytes() for path in folder.iterdir()}
+
+    def fail_on_the_twin(model, processor, staging):
+        if model.config.held_out_fold == 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(exporting, "write_graphs", fail_on_the_twin)
+    with pytest.raises(KeyboardInterrupt):
+        hf_dsre.export(crossed, folder, overwrite=True)
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == before
+
+    hf_dsre.export(trained("fast"), folder, overwrite=True)
+    assert {"training_run.json", "metrics.json"} <= before.keys() - {path.name for path in folder.iterdir()}
+
+
+def test_a_reader_without_a_tagger_is_exported(corpus_task, on_passages, exported, tmp_path):
+    hf_dsre.train("reader", corpus_task / "bags", tmp_path, **on_passages | {"find_mentions": False, "epochs": 1})
+    options = {"names": corpus_task / "names.tsv"}
+    expected, found = (
+        facts(exported(tmp_path), corpus_task, backend=name, **options) for name in ("torch", "openvino")
+    )
+    assert expected and found == pytest.approx(expected, abs=1e-4)
 
 
 SENDS_NOTHING = """

@@ -12,8 +12,10 @@ from ..models.modeling_relation import RelationPreTrainedModel
 from ..models.processing_relation import RelationProcessor
 from ..models.sharing import WEIGHTS, add_card
 from ..runtime.errors import needs_extra
-from .folder import METRICS, model_files, save_model
+from .folder import METRICS, RUN, STATE, model_files, save_model
 from .tracing import write_graphs
+
+OF_TRAINING = (METRICS, RUN, STATE)
 
 
 def export(model: Model, output_dir: PathLike, overwrite: bool = False) -> None:
@@ -25,20 +27,23 @@ def export(model: Model, output_dir: PathLike, overwrite: bool = False) -> None:
     with needs_extra("onnx", "export"):
         import_module("onnxscript")
     folder, source = Path(output_dir).expanduser(), model_name(model)
-    with claimed(folder, [*model_files(), METRICS, CROSS_FIT], overwrite, inputs=[source]):
+    with claimed(folder, [*model_files(), *OF_TRAINING, CROSS_FIT], overwrite, inputs=[source]):
         loaded, processor = load_model(model)
         twin = load_twin(model, loaded)
-        _write(loaded, processor, source, folder)
-        shutil.rmtree(folder / CROSS_FIT, ignore_errors=True)
-        if twin:
-            _write(twin, processor, source, folder / CROSS_FIT)
+        with staged_folder(folder, last=WEIGHTS) as staging:
+            _write(loaded, processor, source, staging)
+            if twin:
+                _write(twin, processor, source, staging / CROSS_FIT)
+            # Only now that all is written does an earlier model go.
+            shutil.rmtree(folder / CROSS_FIT, ignore_errors=True)
+            for name in (*OF_TRAINING, *GRAPH_FILES):
+                (folder / name).unlink(missing_ok=True)
+            if twin:
+                (staging / CROSS_FIT).rename(folder / CROSS_FIT)
 
 
 def _write(model: RelationPreTrainedModel, processor: RelationProcessor, source: str, folder: Path) -> None:
-    with staged_folder(folder, last=WEIGHTS) as staging:
-        save_model(model, processor, staging)
-        add_card(staging, source)
-        stored = load_model(staging)[0].cpu()  # the graphs must be of the model that this folder will give
-        write_graphs(stored, processor, staging)
-        for of_an_earlier_model in (METRICS, *GRAPH_FILES):
-            (folder / of_an_earlier_model).unlink(missing_ok=True)
+    save_model(model, processor, folder)
+    add_card(folder, source)
+    stored = load_model(folder)[0].cpu()  # the graphs must be of the model that this folder will give
+    write_graphs(stored, processor, folder)

@@ -17,8 +17,9 @@ from ..models.processing_relation import RelationProcessor
 from ..models.sharing import CARD, WEIGHTS
 
 METRICS = "metrics.json"
-_ALWAYS = (WEIGHTS, CARD, "config.json", "processor_config.json", "tokenizer.json", "tokenizer_config.json")
-MODEL_FILES = (*_ALWAYS, *GRAPH_FILES)
+STATE, RUN = "training_state.pt", "training_run.json"
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+MODEL_FILES = (WEIGHTS, CARD, "config.json", "processor_config.json", *TOKENIZER_FILES, *GRAPH_FILES)
 
 
 @contextmanager

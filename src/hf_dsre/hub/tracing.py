@@ -20,9 +20,9 @@ from ..models.graphs import (
     Graph,
     Tensors,
     graph_inputs,
+    graph_names,
     model_digest,
 )
-from ..models.modeling_reader import ReaderModel
 from ..models.modeling_relation import RelationOutput, RelationPreTrainedModel
 from ..models.passage_inputs import PassageInputs, token_tensors
 from ..models.passages import Pairs
@@ -104,9 +104,9 @@ def _quietly() -> Iterator[None]:
 
 def write_graphs(model: RelationPreTrainedModel, processor: RelationProcessor, folder: Path) -> None:
     """Each is checked against the model, on inputs of other sizes than it was traced with."""
-    parts = {ENCODER_GRAPH: _Tokens, PAIR_GRAPH: _Pairs} if isinstance(model, ReaderModel) else {BAG_GRAPH: _Bags}
-    for name, kind in parts.items():
-        part = kind(model, processor).eval()
+    parts = {BAG_GRAPH: _Bags, ENCODER_GRAPH: _Tokens, PAIR_GRAPH: _Pairs}
+    for name in graph_names(model):
+        part = parts[name](model, processor).eval()
         with torch.no_grad(), _quietly():
             _trace(part, folder / name)
             graph = Graph(folder / name)

@@ -67,19 +67,21 @@ def word_tokenizer(backend: Tokenizer, words: Iterable[str]) -> PreTrainedTokeni
     )
 
 
-class _Memo(dict[str, list[int]]):
+class _Memo:
     """Remembers a function's results. Most words repeat, and a look-up is a hundred times cheaper than tokenising."""
 
     def __init__(self, function: Callable[[list[str]], list[list[int]]]) -> None:
         self.function = function
+        self.known: dict[str, list[int]] = {}
 
     def of(self, texts: Collection[str]) -> list[list[int]]:
-        if len(self) >= _MAX_CACHED:
-            self.clear()
-        if new := list({text for text in texts if text not in self}):
+        if len(self.known) >= _MAX_CACHED:
+            self.known = {}  # a new one, as another thread may be reading the old
+        known = self.known
+        if new := list({text for text in texts if text not in known}):
             without_lone_surrogates = [text.encode(errors="replace").decode() for text in new]
-            self.update(zip(new, self.function(without_lone_surrogates), strict=True))
-        return [self[text] for text in texts]
+            known.update(zip(new, self.function(without_lone_surrogates), strict=True))
+        return [known[text] for text in texts]
 
 
 class TokenReader:

@@ -11,7 +11,7 @@ import torch
 from ..files.locations import is_local
 from ..files.opening import checksum
 from ..files.writing import explained_write_errors, refuse_overwrite, staged_file, write_text
-from ..hub.folder import METRICS, model_files
+from ..hub.folder import METRICS, RUN, STATE, model_files
 from ..inference.loading import CROSS_FIT
 from ..models.graphs import GRAPH_FILES
 from ..models.settings import Value, names_in
@@ -20,7 +20,6 @@ from ..runtime.errors import InputError, check_format_version
 from .recipe import Recipe, Values
 
 STATE_FORMAT = 1
-STATE, RUN = "training_state.pt", "training_run.json"
 _FILE_SETTINGS = ("word_vectors", "kb", "hierarchy", "aliases")
 _FREE_SETTINGS = ("checkpoint_steps", "log_with")  # they do not change the weights
 

@@ -22,7 +22,7 @@ from ..files.columns import ColumnNames
 from ..files.opening import PathLike
 from ..files.writing import sole_writer, write_text
 from ..hub.cards import write_trained_card
-from ..hub.folder import METRICS
+from ..hub.folder import METRICS, RUN
 from ..hub.pushing import check_can_push, push
 from ..inference.loading import CROSS_FIT, load_model
 from ..kb.decisions import Reviewed, read_decisions
@@ -115,7 +115,7 @@ def train(
     if kb_columns or relation:
         run["kb_columns"] = json.dumps([kb_columns, relation], sort_keys=True)
     run["reviewed"] = hashlib.sha256(repr(sorted(decisions.items())).encode()).hexdigest()[:16] if decisions else None
-    resuming = resume and (folder / checkpoints.RUN).exists()
+    resuming = resume and (folder / RUN).exists()
     if resuming:
         checkpoints.check_same_run(folder, run)
 
