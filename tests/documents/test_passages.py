@@ -238,6 +238,18 @@ def test_a_shared_name_is_settled_by_its_document_and_the_doubt_lowers_the_score
     assert (fact(names, text)["head_id"], fact(names, text + "alno 7 today .")["head_id"]) == ("a", "b")
 
 
+def test_a_shared_name_is_rather_a_first_name_than_an_alias(tmp_path):
+    names = {"state": ["New Mexico", "Mexico"], "country": ["Mexico"], "town": ["Puebla"], "other": ["Taos"]}
+    kb = [("state", "has", f"q{number}") for number in range(20)] + [("town", "near", "other")]
+    documents = ["Puebla is in Mexico, far from Taos.", "Puebla is not in New Mexico, as Taos is. Mexico is dry."]
+    hf_dsre.align(documents, kb, tmp_path / "bags", names, min_count=1)
+    aligned = read_bags(tmp_path / "bags").passages
+    assert [[aligned.ids[entity] for entity in passage.entities] for passage in aligned.passages] == [
+        ["town", "country", "other"],
+        ["town", "state", "other", "state"],
+    ]
+
+
 def test_a_long_document_is_read_to_its_end(extract, documents, corpus_task):
     text = "\n\n".join(document["text"] for document in documents[:40])
     facts = extract([text], threshold=0.01, kb=None)

@@ -12,6 +12,7 @@ import hf_dsre
 from hf_dsre.data.sources import read_bags
 from hf_dsre.models import pipeline_relation
 from hf_dsre.models.entities import full_names, unknown_id, without_stray_marks
+from hf_dsre.models.tagging import Tagged
 from hf_dsre.models.values import XSD, find_dates, written_value
 from hf_dsre.models.windows import Passage
 
@@ -108,6 +109,22 @@ def test_a_listed_fragment_is_dropped_and_unlisted_entities_are_added_on_request
     lines = cli("extract", model, documents, "--names", tmp_path / "names.tsv", "--add-entities").splitlines()
     assert ("q2", unknown_id(PERSON)) in {(fact["head_id"], fact["tail_id"]) for fact in map(json.loads, lines)}
     assert "Left out 2 matches" in cli.messages
+
+
+def test_a_list_that_has_the_other_names_is_trusted_over_a_doubtful_longer_one(model, monkeypatch):
+    text = f"{TEXT} {' and '.join(TOWNS + FIRMS)} are unrelated ."
+    found_by_the_tagger = Tagged.mentions
+
+    def doubtful(tagged):
+        spans, certainty = found_by_the_tagger(tagged)
+        return spans, np.full_like(certainty, 0.8)
+
+    def has_first_name(others):
+        facts = hf_dsre.extract(model, [text], names={name: name for name in [FIRST[0], *others]}, threshold=0)
+        return FIRST[0] in {fact[role] for fact in facts for role in ("head", "tail")}
+
+    monkeypatch.setattr(Tagged, "mentions", doubtful)
+    assert has_first_name(TOWNS + FIRMS) and not has_first_name(FIRMS[2:3])
 
 
 def test_a_shared_name_is_settled_by_its_type_and_not_by_its_triples(model):

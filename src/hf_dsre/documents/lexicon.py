@@ -120,6 +120,14 @@ class Lexicon:
                 if name in self.tagged_types:
                     self.types.setdefault(entity, self.tagged_types[name].most_common(1)[0][0])
 
+    def main_names(self) -> np.ndarray:
+        """The number of each entity's first name, or -1 if it has none."""
+        names, entities = np.asarray(self._links).reshape(-1, 2).T
+        named, first = np.unique(entities, return_index=True)
+        numbers = np.full(len(self.entities), -1, np.int32)
+        numbers[named] = names[first]
+        return numbers
+
     def candidates(self) -> pa.Table:
         """Each name's entities. Rank 0 is the one with most triples, or on a tie the one listed first."""
         names, entities = np.asarray(self._links).reshape(-1, 2).T

@@ -14,6 +14,7 @@ from .lexicon import Lexicon
 MAX_MEANINGS = 8  # of a name that several entities share, only the best known are considered
 # What speaks for one of them, in log-odds: each KB link to the document's other entities, and another of its names.
 LINK_EVIDENCE, MAX_LINKS, OTHER_NAME_EVIDENCE = 2.5, 6, 3.0
+MAIN_NAME_EVIDENCE = 4.0  # the document has its first name: "Mexico" is the country, though New Mexico has that alias
 TYPE_EVIDENCE = 6.0  # at most, against one whose type the mention does not seem to have
 FAME = 0.5  # the power of its number of links in the whole KB, for its odds before any of that
 
@@ -59,6 +60,7 @@ class NameSettler:
         candidates, self.kb = lexicon.candidates(), kb
         self.name_count, self.meanings = len(lexicon.names), candidates["entity"].to_numpy()
         self.first_meanings = np.searchsorted(candidates["name"].to_numpy(), np.arange(self.name_count + 1))
+        self.main_names = lexicon.main_names()
         self.entity_count = int(self.meanings.max(initial=0)) + 1
 
     def settle(
@@ -82,6 +84,8 @@ class NameSettler:
 
         keys = option_homes * self.entity_count + options
         log_odds = OTHER_NAME_EVIDENCE * np.isin(keys, keys[~is_shared])
+        is_main_name = self.main_names[options] == names[first][owners]
+        log_odds += MAIN_NAME_EVIDENCE * np.isin(keys, keys[is_main_name])
         if type_scores is not None and types is not None:
             fits = np.maximum(type_scores[first[owners], types[options]], -TYPE_EVIDENCE)
             log_odds += np.where(types[options] > 0, fits, -TYPE_EVIDENCE / 2)

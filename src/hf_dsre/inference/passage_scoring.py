@@ -106,7 +106,7 @@ class ListedExtractor(PassageExtractor):
 
     def _is_fragment(self, passage: Passage, found: Named) -> np.ndarray:
         """Whether each match is in a longer name, as "School" is in "Harvard Law School"."""
-        longer = found.spans[found.certainty >= SURELY_LONGER]
+        longer = found.spans[_certainty_if_unlisted(found, passage.spans) >= SURELY_LONGER]
         is_fragment = np.zeros(len(passage.spans), bool)
         for place, around in enumerate(np.searchsorted(longer[:, 0], passage.spans[:, 0], "right") - 1):
             (start, end), (first, last) = passage.spans[place], longer[around] if around >= 0 else (0, 0)
@@ -124,3 +124,11 @@ class ListedExtractor(PassageExtractor):
         return InputsWithKb(
             self.config, types, self.catalogue.kb, np.array([entity.number for entity in entities], int)
         )
+
+
+def _certainty_if_unlisted(found: Named, listed_spans: np.ndarray) -> np.ndarray:
+    """The more of a passage's names the list has, the likelier it is that one it lacks is the tagger's mistake."""
+    listed = {(start, end) for start, end in listed_spans.tolist()}
+    is_listed = np.array([(start, end) in listed for start, end in found.spans.tolist()], bool)
+    listed_share = found.certainty[is_listed].sum() / (found.certainty.sum() + 1)
+    return found.certainty * (1 - listed_share) / (1 - found.certainty * listed_share)
