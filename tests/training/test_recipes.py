@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import BAG, TINY, flags, task_rows, write_jsonl
-from transformers import AutoModel, AutoProcessor
+from support import BAG, TINY, flags, scores_of, task_rows, write_jsonl
+from transformers import AutoModel, AutoProcessor, pipeline
 
 import hf_dsre
 from hf_dsre.training.recipe import checked, read_recipe
@@ -113,9 +113,11 @@ def test_a_transformer_trains_under_both_papers_heads_and_is_saved_with_them(rec
     assert str(encoder) not in (tmp_path / "config.json").read_text()
 
 
-def test_the_papers_bert_recipe_has_no_markers_and_starts_from_the_pretrained_weights(task, tiny, encoder, tmp_path):
+def test_the_papers_bert_recipe_reads_direction_and_starts_from_the_pretrained_weights(task, tiny, encoder, tmp_path):
     hf_dsre.train("rhia-eop-bert", task, tmp_path, **{**tiny("rhia-eop-bert"), "encoder_learning_rate": 0}, max_steps=1)
-    assert AutoProcessor.from_pretrained(tmp_path).marker_ids == []
+    turned = {**BAG, "head": BAG["tail"], "tail": BAG["head"]}
+    forward, backward = map(scores_of, pipeline("relation-extraction", model=str(tmp_path))([BAG, turned], top_k=None))
+    assert forward != pytest.approx(backward, abs=1e-6)
     ours = AutoModel.from_pretrained(tmp_path).encoder.embedding.transformer
     torch.testing.assert_close(ours.encoder.state_dict(), AutoModel.from_pretrained(encoder).encoder.state_dict())
 

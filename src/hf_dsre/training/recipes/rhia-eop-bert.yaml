@@ -1,7 +1,7 @@
 # Han et al. 2022: BERT in place of the entity-aware embedding. The paper gives no settings for it, so these are ours.
 base: rhia-eop
 encoder: google-bert/bert-base-uncased
-markers: false
+markers: true  # the paper names none, but without them a pair and its reverse get the same scores
 max_bag_size: 32
 epochs: 3
 batch_size: 64
