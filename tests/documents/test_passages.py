@@ -160,6 +160,19 @@ def test_the_fusion_finds_the_weights_and_how_complete_the_labels_are(completene
     assert config.familiar_fusion[2] == pytest.approx([0.5, 1, 1], abs=0.2)
 
 
+def test_a_few_held_out_documents_hardly_move_the_weights_for_new_ones_and_many_do():
+    def weights(count):
+        rng = np.random.default_rng(0)
+        parts = rng.normal(-1, 3, (count, 1, 3)).astype(np.float32)
+        labels = rng.random((count, 1)) < 1 / (1 + np.exp(-0.8 * parts[..., 1]))
+        read = LogitParts(parts, np.zeros(count, int), np.arange(count), np.zeros(count, bool), np.ones(count))
+        fit_fusion(read, labels, config := hf_dsre.ReaderConfig())
+        return config.fusion[0][:2]
+
+    assert weights(50) == pytest.approx([0.55, 0.25], abs=0.06)
+    assert weights(50_000) == pytest.approx([0, 0.8], abs=0.06)
+
+
 def test_reader_finds_the_missing_facts_also_across_sentences(extract, documents, corpus_task):
     facts, missing = extract(documents, threshold=0.01, new_only=True), table(corpus_task / "missing.tsv")
     assert len(set(by_triple(facts[: len(missing)])) & missing) > 0.9 * len(missing)

@@ -16,6 +16,10 @@ _MIN_FITTED_SCORE = 1e-3
 _MAX_FITTED = 200_000
 # How firmly a fit keeps to its start. Each case of the fusion has few facts, so it keeps close to what all share.
 _PULL, _SHARED_PULL, _CASE_PULL, _COMPLETENESS_PULL = 1.0, 10.0, 30.0, 10.0
+# Few documents are held out whole, and the facts of one stand or fall together. So the weights for new documents keep
+# much closer to a start of their own, which suited facts that were hidden from the KBs of two corpora.
+_NEW_DOCUMENT_WEIGHTS = [0.55, 0.25, 0.0]
+_NEW_DOCUMENT_PULL, _NEW_DOCUMENT_CASE_PULL, _NEW_DOCUMENT_OFFSET_PULL = 1000.0, 3000.0, 300.0
 
 
 @dataclass
@@ -101,18 +105,28 @@ def fit_fusion(read: LogitParts, labels: np.ndarray, config: ContextConfig) -> N
     by_case = [shared * (cases == case)[:, None] for case in range(3)]
     is_familiar = read.is_familiar[places]
     inputs = np.concatenate([shared, shared * is_familiar[:, None], *by_case], 1)
-    pulls = [_SHARED_PULL, _SHARED_PULL, _PULL] * 2 + [_CASE_PULL, _CASE_PULL, _SHARED_PULL] * 3
-    fit = partial(_fit_logistic, inputs, labels[places, columns], UNFITTED_WEIGHTS + [0.0] * 12, pulls)
     # A pair counts once in all: in however many passages, and whether with the KB or without.
     importance = 1 / np.bincount(read.pairs)[read.pairs[places]] / (1 + (read.known[places] > 0))
+    fit = partial(_fit_logistic, inputs, labels[places, columns], importance=importance)
+    loose, of_a_case = [_SHARED_PULL, _SHARED_PULL, _PULL], [_CASE_PULL, _CASE_PULL, _SHARED_PULL]
+    start, pulls = UNFITTED_WEIGHTS + [0.0] * 12, loose * 2 + of_a_case * 3
+    if read.coverage is None:
+        config.fusion = _summed_weights(fit(start, pulls)[0], is_familiar=False)
+        return
+    weights, config.kb_completeness = fit(start, pulls, coverage=read.coverage[places], finds_share=True)
+    config.familiar_fusion = _summed_weights(weights, is_familiar=True)
+
+    firm = [_NEW_DOCUMENT_PULL, _NEW_DOCUMENT_PULL, _PULL]
+    of_a_case = [_NEW_DOCUMENT_CASE_PULL, _NEW_DOCUMENT_CASE_PULL, _NEW_DOCUMENT_OFFSET_PULL]
     # Missing labels look just like sure mistakes. In new documents both count as mistakes, which errs on the low side.
-    weights, _ = fit(importance, 1.0 if read.coverage is None else read.coverage[places])
-    common, _, *of_cases = weights.reshape(5, 3)
-    config.fusion = (common + of_cases).tolist()
-    if read.coverage is not None:
-        weights, config.kb_completeness = fit(importance, read.coverage[places], finds_share=True)
-        common, if_familiar, *of_cases = weights.reshape(5, 3)
-        config.familiar_fusion = (common + if_familiar + of_cases).tolist()
+    weights, _ = fit(_NEW_DOCUMENT_WEIGHTS + [0.0] * 12, firm + loose + of_a_case * 3, coverage=read.coverage[places])
+    config.fusion = _summed_weights(weights, is_familiar=False)
+
+
+def _summed_weights(weights: np.ndarray, is_familiar: bool) -> list[list[float]]:
+    """For each case of the fusion, from what all share, what a familiar passage adds, and what each case adds."""
+    common, if_familiar, *of_cases = weights.reshape(5, 3)
+    return (common + is_familiar * if_familiar + of_cases).tolist()
 
 
 def reliability(scores: np.ndarray, labels: np.ndarray) -> list[ScoreBin]:
