@@ -117,9 +117,9 @@ def fit_fusion(read: LogitParts, labels: np.ndarray, config: ContextConfig) -> N
     config.familiar_fusion = _summed_weights(weights, is_familiar=True)
 
     firm = [_NEW_DOCUMENT_PULL, _NEW_DOCUMENT_PULL, _PULL]
-    of_a_case = [_NEW_DOCUMENT_CASE_PULL, _NEW_DOCUMENT_CASE_PULL, _NEW_DOCUMENT_OFFSET_PULL]
+    firm_case = [_NEW_DOCUMENT_CASE_PULL, _NEW_DOCUMENT_CASE_PULL, _NEW_DOCUMENT_OFFSET_PULL]
     # Missing labels look just like sure mistakes. In new documents both count as mistakes, which errs on the low side.
-    weights, _ = fit(_NEW_DOCUMENT_WEIGHTS + [0.0] * 12, firm + loose + of_a_case * 3, coverage=read.coverage[places])
+    weights, _ = fit(_NEW_DOCUMENT_WEIGHTS + [0.0] * 12, firm + loose + firm_case * 3, coverage=read.coverage[places])
     config.fusion = _summed_weights(weights, is_familiar=False)
 
 
