@@ -74,7 +74,7 @@ class Benchmark:
         metrics = json.loads((self.folder / name / "metrics.json").read_text())
         return {**result, "rate": metrics["train_sentences_per_s"]}
 
-    def run(self, command: str, recipe: str, data: Path, count: int, precision: str = "fp32") -> dict[str, float]:
+    def run(self, command: str, recipe: str, data: Path, count: int, precision: str = "auto") -> dict[str, float]:
         inputs = ["--data", data] if command == "evaluate" else [data]
         return self.command(command, self.model(recipe), *inputs, "--precision", precision, count=count)
 
@@ -135,14 +135,15 @@ class Benchmark:
         for recipe in RECIPES:
             for precision in sorted({"fp32", resolve_precision("auto", device)}):
                 yield f"train {recipe}, {precision}", partial(self.train, recipe, data, recipe, precision)
+            for precision in ("fp32", "auto"):
                 yield f"predict {recipe}, {precision}", partial(run, "predict", recipe, test, tested, precision)
             yield f"pipeline {recipe}, one bag", partial(self.one_bag, recipe)
         yield "pipeline fast", lambda: self.measure("pipeline", self.model("fast"), data, count=tested)
         yield "predict fast, one bag", lambda: run("predict", "fast", one_bag, 1)
         yield "evaluate fast", lambda: run("evaluate", "fast", test, tested)
         yield "train rhia-eop, full size", lambda: self.train("rhia-eop", self.full_size(), "full-size-model")
-        yield "predict fast, full size", lambda: run("predict", "fast", self.full_size(), FULL_ROWS, "auto")
-        yield "evaluate fast, full size", lambda: run("evaluate", "fast", self.full_size(), FULL_ROWS, "auto")
+        yield "predict fast, full size", lambda: run("predict", "fast", self.full_size(), FULL_ROWS)
+        yield "evaluate fast, full size", lambda: run("evaluate", "fast", self.full_size(), FULL_ROWS)
         if (data / "kb.tsv.gz").exists():
             yield "embed-kb", lambda: command("embed-kb", data / "kb.tsv.gz", "--data", data, *self.output("kb"))
         yield "align", lambda: command("align", *self.corpus(), *self.output("aligned"), count=self.options.sentences)
@@ -162,7 +163,8 @@ class Benchmark:
             return {**result, "ratio": result["rate"] / bare()["rate"]}
 
         yield "reader's bare encoder, fp32", bare
-        yield "extract reader", lambda: extract(model)
+        for precision in ("fp32", "auto"):
+            yield f"extract reader, {precision}", partial(extract, model, "--precision", precision)
         yield "pipeline reader, one paragraph", lambda: self.measure("one-paragraph", model, "torch")
         yield "export reader", lambda: self.export(model)
         yield "openvino reader, extract", lambda: extract(self.exported(model), "--backend", "openvino")
@@ -179,7 +181,7 @@ def _baseline(model: str, data: Path) -> dict[str, float]:
 
 def _with_ratio(case: str, result: dict[str, float], data: Path) -> dict[str, float]:
     """For the two papers' models, the rate over that of the baseline."""
-    named = re.fullmatch(r"(train|predict) (\S+), (fp32|bf16)", case)
+    named = re.fullmatch(r"(train|predict) (\S+), (fp32|bf16|auto)", case)
     if not (named and named[2] in BASELINES and (data / "train.jsonl.gz").exists()):
         return result
     return {**result, "ratio": result["rate"] / _baseline(BASELINES[named[2]], data)[f"{named[1]}_sentences_per_s"]}

@@ -51,7 +51,7 @@ def metrics() -> Figures:
 
 
 def warm_call(given: object, model: str, backend: str) -> Figures:
-    extractor = pipeline("relation-extraction", model=model, backend=backend, precision="auto")
+    extractor = pipeline("relation-extraction", model=model, backend=backend)
     gc.freeze()
     return {"work": statistics.median(timed(lambda: extractor(given)) for _ in range(200))}
 

@@ -40,12 +40,12 @@ def main() -> None:
     model = AutoModel.from_pretrained(folder)
 
     def extract() -> list[dict]:
-        return hf_dsre.extract(model, documents, names=names, kb=kb, threshold=LOWEST_SCORE, precision="auto")
+        return hf_dsre.extract(model, documents, names=names, kb=kb, threshold=LOWEST_SCORE)
 
     # The KB is always given, to settle shared names, so that the rows differ only in what the model reads.
     facts, config = {"all": extract()}, model.config
     if config.finds_mentions:
-        facts["no names, no KB"] = hf_dsre.extract(model, documents, threshold=LOWEST_SCORE, precision="auto")
+        facts["no names, no KB"] = hf_dsre.extract(model, documents, threshold=LOWEST_SCORE)
     fusions = config.fusion, config.familiar_fusion
     config.fusion = config.familiar_fusion = CONTEXT_ALONE
     facts["KB alone"] = extract()

@@ -81,10 +81,11 @@ class Handler(BaseHTTPRequestHandler):
         if action == "branch":
             repository.branches.setdefault(revision, Repository(repository.private, dict(repository.files)))
             return self.reply({})
-        if action in ("commit", "tree") and revision not in ("main", repository.sha):
-            if revision not in repository.branches:
+        if action in ("commit", "tree", "revision", "resolve") and revision not in ("main", repository.sha):
+            branches = repository.branches | {branch.sha: branch for branch in repository.branches.values()}
+            if revision not in branches:
                 return self.missing("RevisionNotFound")
-            repository = repository.branches[revision]
+            repository = branches[revision]
         return getattr(self, (action or "revision").replace("-", "_"))(repository, name, rest, body)
 
     do_HEAD = do_POST = do_GET

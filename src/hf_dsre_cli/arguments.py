@@ -104,8 +104,8 @@ def _add_output(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_computing(parser: argparse.ArgumentParser) -> None:
-    meaning = "default: auto, which is bf16 where the hardware has it"
-    parser.add_argument("--precision", choices=("auto", "fp32", "bf16"), help=meaning)
+    meaning = "default: auto, which is bf16 where the hardware has it, and otherwise int8 on x86"
+    parser.add_argument("--precision", choices=("auto", "fp32", "bf16", "int8"), help=meaning)
     meaning = "openvino runs the graphs of an exported model; default: torch"
     parser.add_argument("--backend", choices=("torch", "openvino"), help=meaning)
 

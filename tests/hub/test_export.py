@@ -10,6 +10,8 @@ from functools import cache
 import onnxruntime
 import pytest
 import torch
+from hub_server import Repository
+from huggingface_hub import ModelCard
 from support import BAG, run_python, scores_of
 from transformers import AutoModel, AutoProcessor, pipeline
 
@@ -26,6 +28,13 @@ def exported(tmp_path_factory):
         hf_dsre.export(model, output := tmp_path_factory.mktemp("exported"))
         return output
 
+    return folder
+
+
+@pytest.fixture(scope="module")
+def cross_fitted(corpus_task, tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cross-fitted")
+    hf_dsre.train("fast", corpus_task / "bags", folder, kb=corpus_task / "kb.tsv", cross_fit="always", **tiny("fast"))
     return folder
 
 
@@ -94,12 +103,10 @@ def test_reader_is_evaluated_on_passages_and_not_on_bags(passage_reader, corpus_
     assert "read passages" in cli("predict", exported(passage_reader), task, "--backend", "openvino", fails=True)
 
 
-def test_a_cross_fitted_model_is_exported_with_its_twin(corpus_task, tiny, tmp_path, cli):
-    kb, names = corpus_task / "kb.tsv", corpus_task / "names.tsv"
-    hf_dsre.train("fast", corpus_task / "bags", tmp_path / "model", kb=kb, cross_fit="always", **tiny("fast"))
-    cli("export", tmp_path / "model", "--output-dir", tmp_path / "onnx")
-    expected = facts(tmp_path / "model", corpus_task, kb=kb, names=names)
-    found = facts(tmp_path / "onnx", corpus_task, kb=kb, names=names, backend="openvino")
+def test_a_cross_fitted_model_is_exported_with_its_twin(cross_fitted, corpus_task, exported):
+    tables = {"kb": corpus_task / "kb.tsv", "names": corpus_task / "names.tsv"}
+    expected = facts(cross_fitted, corpus_task, **tables)
+    found = facts(exported(cross_fitted), corpus_task, backend="openvino", **tables)
     assert expected and found == pytest.approx(expected, abs=1e-4)
 
 
@@ -108,6 +115,24 @@ def test_graphs_go_to_the_hub_and_run_from_there(trained, exported, task, hub):
     hf_dsre.push(folder, "tester/graphs")
     assert predictions("tester/graphs", task, backend="openvino") == predictions(folder, task, backend="openvino")
     assert (folder / "README.md").read_text() == (trained("fast") / "README.md").read_text()
+
+
+def test_a_loaded_model_takes_all_its_files_from_where_it_came(cross_fitted, corpus_task, trained, exported, hub):
+    folder, names = exported(cross_fitted), corpus_task / "names.tsv"
+    files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    hf_dsre.push(trained("rhia-eop"), "tester/two")
+    repository = hub.repositories["model", "tester/two"]
+    repository.branches["v2"] = Repository(files=files)
+    repository.files |= {f"v2/{path}": content for path, content in files.items()}
+
+    expected = facts(folder, corpus_task, names=names, backend="openvino")
+    for option in ("revision", "subfolder"):
+        model = AutoModel.from_pretrained("tester/two", **{option: "v2"})
+        assert expected and facts(model, corpus_task, names=names, backend="openvino") == expected
+        model.push_to_hub(f"tester/by-{option}")
+        copied = hub.repositories["model", f"tester/by-{option}"].files
+        assert copied["tokenizer.json"] == files["tokenizer.json"]
+        assert ModelCard(copied["README.md"].decode()).text == ModelCard(files["README.md"].decode()).text
 
 
 def test_graphs_that_are_missing_stale_or_damaged_are_refused(trained, exported, task, tmp_path, cli):
@@ -133,9 +158,8 @@ def test_export_replaces_nothing_unasked_and_leaves_nothing_when_it_fails(traine
     assert not (tmp_path / "out").exists()
 
 
-def test_export_replaces_a_model_whole_or_not_at_all(corpus_task, tiny, trained, tmp_path, monkeypatch):
-    crossed, folder = tmp_path / "crossed", shutil.copytree(trained("rhia-eop"), tmp_path / "earlier")
-    hf_dsre.train("fast", corpus_task / "bags", crossed, cross_fit="always", **tiny("fast"))
+def test_export_replaces_a_model_whole_or_not_at_all(cross_fitted, trained, tmp_path, monkeypatch, cli):
+    folder = shutil.copytree(trained("rhia-eop"), tmp_path / "earlier")
     before = {path.name: path.read_bytes() for path in folder.iterdir()}
 
     def fail_on_the_twin(model, processor, staging):
@@ -144,10 +168,10 @@ def test_export_replaces_a_model_whole_or_not_at_all(corpus_task, tiny, trained,
 
     monkeypatch.setattr(exporting, "write_graphs", fail_on_the_twin)
     with pytest.raises(KeyboardInterrupt):
-        hf_dsre.export(crossed, folder, overwrite=True)
+        hf_dsre.export(cross_fitted, folder, overwrite=True)
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == before
 
-    hf_dsre.export(trained("fast"), folder, overwrite=True)
+    cli("export", trained("fast"), "--output-dir", folder, "--overwrite")
     assert {"training_run.json", "metrics.json"} <= before.keys() - {path.name for path in folder.iterdir()}
 
 

@@ -75,8 +75,7 @@ class _BagScoring:
         config, database = self.config, self.store.database
         if not (isinstance(config, ContextConfig) and config.joined_types):
             return "pairs"
-        is_fact = [name != config.na_label for name in config.relations]
-        heads, tails = np.nonzero(config.allowed()[..., is_fact].any(2))
+        heads, tails = np.nonzero(config.allowed()[..., config.is_fact].any(2))
         database.add_table("joined_types", pa.table({"head_type": heads, "tail_type": tails}))
         database.add_table("types", pa.table({"entity": np.arange(len(self.types)), "type": self.types}))
         return """(SELECT pairs.* FROM pairs JOIN types h ON h.entity = head JOIN types t ON t.entity = tail

@@ -33,7 +33,7 @@ def load_model(model: Model, **options: Any) -> tuple[RelationPreTrainedModel, R
     if isinstance(model, RelationPreTrainedModel):
         if not model.name_or_path:
             raise InputError("This model was not loaded from a folder, so it has no processor. Pass its pipeline.")
-        return model.eval(), AutoProcessor.from_pretrained(model.name_or_path)
+        return model.eval(), model.source.processor()
     name = _checked_name(str(model))
     model_type = PreTrainedConfig.get_config_dict(name, **options)[0].get("model_type")
     if model_type not in MODEL_CLASSES:
@@ -45,13 +45,13 @@ def load_model(model: Model, **options: Any) -> tuple[RelationPreTrainedModel, R
     return loaded.to(process_state().device), AutoProcessor.from_pretrained(name, **options)
 
 
-def load_twin(model: Model, loaded: RelationPreTrainedModel) -> RelationPreTrainedModel | None:
+def load_twin(model: RelationPreTrainedModel) -> RelationPreTrainedModel | None:
     """The second model of one that was cross-fitted."""
-    if loaded.config.held_out_fold is None:
+    if model.config.held_out_fold is None:
         return None
-    name = model_name(model)
+    name = model.source.name
     try:
-        return load_model(name, subfolder=CROSS_FIT)[0]
+        return load_model(name, **model.source.inside(CROSS_FIT).options)[0]
     except (OSError, ValueError) as error:
         raise FileNotFoundError(f"{name} is cross-fitted, but its twin in {CROSS_FIT}/ does not load.") from error
 

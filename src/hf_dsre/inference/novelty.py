@@ -26,7 +26,7 @@ def new_fact_scores(
     familiar = fused(output["logit_parts"], output["known_entities"], config.familiar_fusion or config.fusion)
     if_covered = (familiar + np.log(min(1, TRAINING_DISCOUNT * (1 - coverage)))).sigmoid().cpu().numpy()
     if_new = output.logits.sigmoid().cpu().numpy()
-    related = if_new[:, [name != config.na_label for name in config.relations]].max(1)
+    related = if_new[:, config.is_fact].max(1)
     is_covered = _chance_of_covering(batch, related, is_linked, coverage)[:, None]
     return is_covered * if_covered + (1 - is_covered) * if_new
 

@@ -28,7 +28,7 @@ from ..models.scoring import Scorer
 from ..runtime.errors import InputError
 from ..runtime.languages import ENGLISH, checked_language
 from .candidates import candidate_table
-from .loading import CROSS_FIT, Model, load_model, load_twin
+from .loading import Model, load_model, load_twin
 from .passage_scoring import ListedExtractor
 from .review import LOWEST_REVISED_SCORE
 from .store import kb_digest, names_digest, open_store
@@ -126,7 +126,6 @@ def _kb_for(config: RelationConfig, source: KbSource, language: str) -> Triples:
 def _scorers(model: Model, precision: str, backend: str) -> tuple[list[Scorer], RelationProcessor]:
     """One for each fold of pairs, if the model was cross-fitted: the one that did not train on that fold as NA."""
     loaded, processor = load_model(model)
-    scorers = [open_scorer(loaded, processor, precision, load_graphs(loaded, backend))]
-    if twin := load_twin(model, loaded):
-        scorers.append(open_scorer(twin, processor, precision, load_graphs(twin, backend, CROSS_FIT)))
+    folds = filter(None, (loaded, load_twin(loaded)))
+    scorers = [open_scorer(fold, processor, precision, load_graphs(fold, backend)) for fold in folds]
     return scorers, processor

@@ -94,11 +94,17 @@ class RelationConfig(PreTrainedConfig):
 
     @property
     def relations(self) -> list[str]:
-        return [self.id2label[index] for index in range(len(self.id2label))]
+        return [name for _, name in sorted(self.id2label.items())]
+
+    @property
+    def is_fact(self) -> list[bool]:
+        """For each relation, whether it is any but NA."""
+        na_label = self.na_label  # transformers makes each look-up slow
+        return [name != na_label for name in self.relations]
 
     @property
     def na_column(self) -> int | None:
-        return next((column for column, name in self.id2label.items() if name == self.na_label), None)
+        return next((column for column, is_fact in enumerate(self.is_fact) if not is_fact), None)
 
     def groups(self) -> dict[type[PartSettings], PartSettings]:
         """The settings of each of the model's parts."""

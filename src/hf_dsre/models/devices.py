@@ -6,21 +6,34 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from .errors import InputError
+from .integers import CPU_HAS_INT8, integer_products
 
 GPU_BYTES_FOR_A_CPU_PASS = 8e9
+INT8_TRANSFORMERS = ("bert",)  # MiniLM is one. The outliers in RoBERTa's states triple the error.
 
 
 def resolve_precision(precision: str, device: torch.device) -> str:
     """ "auto" is bf16 where the hardware computes in it, and fp32 elsewhere."""
-    if precision not in ("auto", "fp32", "bf16"):
-        raise InputError(f"precision is 'auto', 'fp32' or 'bf16', not {precision!r}.")
+    if precision not in ("auto", "fp32", "bf16", "int8"):
+        raise InputError(f"precision is 'auto', 'fp32', 'bf16' or 'int8', not {precision!r}.")
     if precision != "auto":
         return precision
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
     return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def prediction_precision(precision: str, model: PreTrainedModel) -> str:
+    """Where there is no bf16, "auto" is int8 for a model that bears it."""
+    resolved = resolve_precision(precision, model.device)
+    has_int8 = CPU_HAS_INT8 and model.device.type == "cpu" and model.dtype == torch.float
+    if precision == "int8" and not has_int8:
+        raise InputError("int8 needs an x86 CPU with AVX2, and weights in fp32.")
+    bears_int8 = all(transformer.config.model_type in INT8_TRANSFORMERS for transformer in model.transformers())
+    return "int8" if precision == "auto" and resolved == "fp32" and has_int8 and bears_int8 else resolved
 
 
 @contextmanager
@@ -53,7 +66,8 @@ def repeatable(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def predicting(precision: str, device: torch.device) -> Iterator[None]:
-    with torch.inference_mode(), autocast(precision, device), repeatable(device):
+    products = integer_products() if precision == "int8" else autocast(precision, device)
+    with torch.inference_mode(), products, repeatable(device):
         yield
 
 

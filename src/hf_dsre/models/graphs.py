@@ -13,7 +13,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.utils import cached_file
 
 from .errors import InputError
 from .modeling_context import ContextConfig
@@ -87,7 +86,7 @@ class Graph:
         return {name: torch.from_numpy(array) for port, array in outputs.items() for name in port.names}
 
 
-def load_graphs(model: RelationPreTrainedModel, backend: str, subfolder: str = "") -> dict[str, Graph]:
+def load_graphs(model: RelationPreTrainedModel, backend: str) -> dict[str, Graph]:
     """Those in the model's folder, if this backend runs any."""
     if backend not in ("torch", "openvino"):
         raise InputError(f"backend is 'torch' or 'openvino', not {backend!r}.")
@@ -95,7 +94,7 @@ def load_graphs(model: RelationPreTrainedModel, backend: str, subfolder: str = "
         return {}
     graphs, folder = {}, model.name_or_path
     for name in graph_names(model):
-        path = cached_file(folder, name, subfolder=subfolder, _raise_exceptions_for_missing_entries=False)
+        path = model.source.file(name)
         if path is None:
             raise InputError(f"{folder} has no {name}. Give the folder that `hf-dsre export` writes.")
         graphs[name] = Graph(Path(path))

@@ -19,6 +19,7 @@ from transformers.pytorch_utils import Conv1D
 
 from .bags import segment_index, segment_max, segment_starts, segment_sum
 from .devices import pass_size
+from .integers import in_integers, integer_linear, takes_integers
 
 Pair = tuple[Tensor, Tensor]
 Gradients = tuple[Tensor | None, ...]
@@ -29,6 +30,7 @@ MAX_GROUP_TOKENS = 4096
 # An LSTM step reads all its weights, so a few wide groups beat many tight ones.
 LSTM_PADDING, MIN_LSTM_GROUP = 0.1, 48
 TRANSFORMER_PADDING = 0.08
+RESERVED_POSITIONS = 2  # RoBERTa counts its tokens from here
 MIN_GPU_GROUP = 1024  # starting a group costs a GPU more than its padding does
 LOGITS_AT_ONCE, GPU_LOGITS_AT_ONCE = 1 << 21, 1 << 24
 ONEDNN_HAS_AVX512 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -56,9 +58,13 @@ def spare_rows(count: int, weight: Tensor) -> int:
     oneDNN compiles a kernel for each new shape, which can take twenty times as long as the product itself.
     So for it, counts are rounded up to one of eight sizes for each doubling.
     """
-    if not _runs_in_onednn(weight) or count < MIN_ROUNDED_ROWS:
+    if not (in_integers() or _runs_in_onednn(weight)) or count < MIN_ROUNDED_ROWS:
         return 0
-    return -count % max(16, 1 << max(0, count.bit_length() - 4))
+    return -count % _size_step(count, least=16)
+
+
+def _size_step(count: int, least: int) -> int:
+    return max(least, 1 << max(0, count.bit_length() - 4))
 
 
 def with_rows(inputs: Tensor, spare: int) -> Tensor:
@@ -73,14 +79,17 @@ def on_rounded_rows(function: Callable[[Tensor], list[Tensor]], inputs: Tensor) 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`, for inputs whose number of rows changes from batch to batch."""
-    if not _runs_in_onednn(weight):
+    is_int8 = takes_integers(weight)
+    if not (is_int8 or _runs_in_onednn(weight)):
         return F.linear(inputs, weight, bias)
     rows, dtype = inputs.flatten(0, -2), computed_dtype(weight)
-    if len(rows) * weight.numel() < SMALL_PRODUCT:
+    if len(rows) * weight.numel() < SMALL_PRODUCT and not is_int8:
         with torch.autocast("cpu", enabled=False):
             return F.linear(inputs.float(), weight.float(), None if bias is None else bias.float()).to(dtype)
     padded = with_rows(rows.to(dtype), spare_rows(len(rows), weight))
-    if dtype == torch.float:
+    if is_int8:
+        outputs = integer_linear(padded, weight, bias)
+    elif dtype == torch.float:
         outputs = F.linear(padded.to_mkldnn(), weight.contiguous(), bias).to_dense()
     else:
         outputs = F.linear(padded, weight, bias)
@@ -222,6 +231,19 @@ def padded_groups(lengths: Tensor, max_waste: float, min_size: int = 1) -> Itera
         first += size
 
 
+def fixed_groups(lengths: Tensor, positions: int) -> Iterator[PaddedGroup]:
+    """Each sequence is padded by its own length alone, within this many positions.
+
+    Other padding changes the last bits of attention, and rounding to integers turns those into whole levels.
+    """
+    padded = torch.tensor([length + -length % _size_step(length, least=4) for length in lengths.tolist()])
+    padded = torch.where(padded <= positions, padded, lengths)
+    starts = segment_starts(lengths)
+    for longest in padded.unique().tolist():
+        for sequences in (padded == longest).nonzero()[:, 0].split(max(1, MAX_GROUP_TOKENS // longest)):
+            yield PaddedGroup.of(sequences, starts, lengths, longest)
+
+
 def in_order(parts: list[Tensor], places: list[Tensor]) -> Tensor:
     """Join the groups' results, putting each row back in its place."""
     return torch.cat(parts).index_select(0, torch.cat(places).argsort())
@@ -244,7 +266,11 @@ def transformer_states(transformer: PreTrainedModel, tokens: Tensor, lengths: Te
         torch._check(longest > 1)
         states = padded_states(PaddedGroup.of(torch.arange(len(lengths)), starts, lengths, longest))
         return states[index, torch.arange(len(tokens)) - starts[index]]
-    groups = list(padded_groups(lengths, TRANSFORMER_PADDING))
+    if in_integers():
+        positions = getattr(transformer.config, "max_position_embeddings", 0) - RESERVED_POSITIONS
+        groups = list(fixed_groups(lengths, positions))
+    else:
+        groups = list(padded_groups(lengths, TRANSFORMER_PADDING))
     return in_order(
         [padded_states(group)[group.real] for group in groups], [group.rows[group.real] for group in groups]
     )

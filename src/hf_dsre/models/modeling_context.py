@@ -55,25 +55,26 @@ class ContextConfig(RelationConfig):
 
     def allowed(self) -> np.ndarray:
         """(types, types, relations): whether the relation may join them. An unknown type stands for any."""
-        allowed = np.ones((self.type_count, self.type_count, self.num_labels), bool)
+        allowed = np.zeros((self.type_count, self.type_count, self.num_labels), bool)
+        joined = self.joined_types or {}
         for column, relation in enumerate(self.relations):
-            if seen := (self.joined_types or {}).get(relation):
-                allowed[..., column] = False
-                for head, tail in seen:
-                    heads, tails = ([0, number] if number else range(self.type_count) for number in (head, tail))
-                    allowed[..., column][np.ix_(heads, tails)] = True
+            for head, tail in joined.get(relation) or [(0, 0)]:
+                allowed[head, tail, column] = True
+        for by_type in (allowed, allowed.swapaxes(0, 1)):  # of the head, and then of the tail
+            by_type |= by_type[0]
+            by_type[0] = by_type.any(0)
         return allowed
 
     def may_join(self) -> np.ndarray:
         """(types, types): whether any relation may, in either direction."""
-        joins = self.allowed()[..., [name != self.na_label for name in self.relations]].any(2)
+        joins = self.allowed()[..., self.is_fact].any(2)
         return np.logical_or(joins, joins.T)
 
 
 def starting_logits(config: RelationConfig, device: torch.device) -> Tensor:
     """Nearly every pair is NA, and the more relations there are, the rarer is each."""
     rare = -3 - 0.7 * math.log(config.num_labels)
-    return torch.tensor([3.0 if name == config.na_label else rare for name in config.relations], device=device)
+    return torch.tensor([rare if is_fact else 3.0 for is_fact in config.is_fact], device=device)
 
 
 class KbContext(nn.Module):

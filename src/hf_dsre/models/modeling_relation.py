@@ -18,6 +18,7 @@ from .embeddings import TransformerEmbedding, WordTable
 from .encoders import SentenceEncoder
 from .errors import InputError, damage_as_input_error
 from .sharing import SharedWhole
+from .source import Source
 
 LIN_2016 = "Lin et al. 2016. Neural relation extraction with selective attention over instances."
 
@@ -60,6 +61,7 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
     accepts_loss_kwargs = False  # keeps `transformers.Trainer` from adding arguments of its own
     multi_label = True  # scores are the sigmoid of the logits; otherwise their softmax
     citations: ClassVar[list[str]] = []  # for the model card
+    _place: Source | None = None
 
     def forward(
         self,
@@ -188,4 +190,9 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
             )
         if missing := sorted(info["missing_keys"]):
             raise InputError(f"{name_or_path} is damaged: it lacks the weights {', '.join(missing[:5])}.")
+        model._place = Source(str(name_or_path), kwargs.get("revision"), kwargs.get("subfolder") or "")
         return (model, info) if wants_info else model
+
+    @property
+    def source(self) -> Source:
+        return self._place or Source(self.name_or_path)

@@ -143,10 +143,9 @@ class PassageExtractor:
         self.pair_count += len(batch.pairs)
         relations = self.config.relations
         output = self.scorer.run({**inputs.tensors(batch, self.model.device), "states": states})
-        factors = np.outer(batch.pair_certainty, [name != self.config.na_label for name in relations])
-        factors *= np.array([not entity.datatype for entity in entities])[
-            batch.pair_entities[:, :1]
-        ]  # no value is a head
+        factors = np.outer(batch.pair_certainty, self.config.is_fact)
+        may_be_head = np.array([not entity.datatype for entity in entities])  # no value is one
+        factors *= may_be_head[batch.pair_entities[:, :1]]
         text_scores = self.scorer.scores(output["text_logits"])
         scores, text_scores = inputs.scores(output, batch, text_scores) * factors, text_scores * factors
         self.scorer.best_score = max(self.scorer.best_score, float(scores.max()))

@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-from transformers import AutoProcessor, Pipeline
+from transformers import Pipeline
 
 from .bags import BagContext, EncodedBags, blocks
 from .errors import InputError
@@ -47,7 +47,7 @@ class RelationExtractionPipeline(SharedWhole, Pipeline):
     _load_tokenizer = _load_image_processor = _load_feature_extractor = _load_video_processor = False
 
     def __init__(self, model: RelationPreTrainedModel, processor: BagEncoder | None = None, **kwargs: Any) -> None:
-        super().__init__(model, processor=processor or AutoProcessor.from_pretrained(model.name_or_path), **kwargs)
+        super().__init__(model, processor=processor or model.source.processor(), **kwargs)
         self.model.eval()
         self._loaded_graphs: dict[str, dict[str, Graph]] = {}
 
@@ -63,7 +63,7 @@ class RelationExtractionPipeline(SharedWhole, Pipeline):
                 too. For a text, the most facts; all by default.
             threshold: for a text, the least score; by default, the one stored with the model.
             batch_size: the most bags in a batch. By default batches are limited by tokens alone.
-            precision: "fp32" (the default), "bf16" or "auto".
+            precision: "fp32" (the default), "bf16", "int8", or "auto" for the fastest on many inputs.
             backend: "torch" (the default), or "openvino" for the graphs of an exported model.
         """
         options = self._forward_params | self._sanitize_parameters(**kwargs)[1]

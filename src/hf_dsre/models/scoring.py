@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from .bags import BagContext, EncodedBags
-from .devices import pass_size, predicting, resolve_precision
+from .devices import pass_size, predicting, prediction_precision
 from .errors import InputError
 from .mentions import Located
 from .modeling_relation import RelationOutput, RelationPreTrainedModel
@@ -90,7 +90,7 @@ class Scorer:
         max_bags: int | None = None,
     ) -> None:
         self.model, self.processor, self.max_bags = model, processor, max_bags
-        self.precision = resolve_precision(precision, model.device)
+        self.precision = prediction_precision(precision, model)
         self.batch_tokens = pass_size(BATCH_TOKENS, model.device)
         self.sentences = self.shortened = 0  # of all that it has encoded
         self.best_score = 0.0  # of all relations that it could have given
@@ -136,7 +136,7 @@ class Scorer:
     def rank(self, bags: Sequence[Sequence[Located]], scored: Scored, selection: Selection) -> list[Prediction]:
         config = self.model.config
         labels = config.relations
-        shown = np.flatnonzero([selection.with_na or name != config.na_label for name in labels])
+        shown = np.flatnonzero([selection.with_na or is_fact for is_fact in config.is_fact])
         order = shown[np.argsort(-scored.scores[:, shown], axis=1, kind="stable")[:, : selection.top_k]]  # (bags, k)
         scores = np.take_along_axis(scored.scores, order, 1)
         self.best_score = max(self.best_score, float(scores.max(initial=0)))

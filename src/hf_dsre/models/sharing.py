@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import CommitInfo, CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, ModelCard
-from transformers import AutoProcessor
-from transformers.utils import cached_file
 
 from .errors import InputError
+from .source import Source, Token
 
 WEIGHTS, CARD = "model.safetensors", "README.md"
 
@@ -84,7 +83,7 @@ class SharedWhole:
             folder = Path(name)
             self.save_pretrained(folder)
             if (folder / WEIGHTS).exists():
-                source = getattr(self, "model", self).name_or_path
+                source = getattr(self, "model", self).source
                 _add_processor(folder, source, options.get("token"))
                 add_card(folder, source, options.get("token"))
             _add_tags(
@@ -102,19 +101,15 @@ def _add_tags(path: Path, tags: list[str]) -> None:
         card.save(path)
 
 
-def _fetch(source: str, name: str, token: str | bool | None) -> str | None:
-    return cached_file(source, name, token=token, _raise_exceptions_for_missing_entries=False) if source else None
-
-
-def _add_processor(folder: Path, source: str, token: str | bool | None) -> None:
-    if not (folder / "processor_config.json").exists() and _fetch(source, "processor_config.json", token):
+def _add_processor(folder: Path, source: Source, token: Token) -> None:
+    if not (folder / "processor_config.json").exists() and source.file("processor_config.json", token):
         remote = not __name__.startswith("hf_dsre.")  # this very code was loaded on trust
-        AutoProcessor.from_pretrained(source, token=token, trust_remote_code=remote).save_pretrained(folder)
+        source.processor(token=token, trust_remote_code=remote).save_pretrained(folder)
 
 
-def add_card(folder: Path, source: str, token: str | bool | None = None) -> None:
+def add_card(folder: Path, source: Source, token: Token = None) -> None:
     """For a copy of the model at `source`."""
-    card = Path(path).read_text(encoding="utf-8") if (path := _fetch(source, CARD, token)) else ""
+    card = Path(path).read_text(encoding="utf-8") if (path := source.file(CARD, token)) else ""
     with (folder / WEIGHTS).open("rb") as file:
         # A card's results hold only for the weights that it names.
         is_current = hashlib.file_digest(file, "sha256").hexdigest() in card

@@ -17,7 +17,7 @@ from ..evaluation.metrics import Ranking
 from ..evaluation.protocols import calibrate, choose_threshold
 from ..evaluation.splits import Split
 from ..hub.folder import save_model
-from ..models.devices import autocast, pass_size, repeatable
+from ..models.devices import autocast, pass_size, repeatable, resolve_precision
 from ..models.modeling_relation import RelationPreTrainedModel
 from ..models.processing_relation import RelationProcessor
 from ..models.scoring import Scorer
@@ -228,7 +228,7 @@ class TrainingLoop:
 
     def _validate(self) -> None:
         progress, model = self.progress, self.optimization.evaluated_model.eval()
-        scorer = Scorer(model, self.processor, self.settings.precision)
+        scorer = Scorer(model, self.processor, resolve_precision(self.settings.precision, model.device))
         scores = calibrate(self.validation, scorer) if self.settings.calibrate else self.validation.score(scorer)
         if not np.isfinite(scores).all():
             self._diverged("The validation scores are")

@@ -152,6 +152,7 @@ class _Run:
     def __init__(self, prepared: Preparation, accelerator: Accelerator, folder: Path) -> None:
         self.prepared, self.accelerator, self.folder = prepared, accelerator, folder
         self.recipe, self.settings = prepared.recipe, prepared.settings
+        self.precision = resolve_precision(self.settings.precision, accelerator.device)
 
     def complete(self, new_run: Values | None) -> TrainingReport:
         accelerator, prepared = self.accelerator, self.prepared
@@ -173,7 +174,7 @@ class _Run:
             "test": results.get("test"),
             "train_sentences_per_s": progress.sentences / progress.seconds,
             "train_seconds": progress.seconds,
-            "precision": resolve_precision(self.settings.precision, accelerator.device),
+            "precision": self.precision,
             "parameters": model.num_parameters(),
             "steps": progress.step,
             "best_step": progress.best_step,
@@ -195,7 +196,7 @@ class _Run:
         prepared = self.prepared
         has_test = prepared.passages or len(prepared.data.splits.get("test", ()))
         splits = [prepared.validation, *([prepared.labelled("test")] if has_test else [])]
-        scorer = Scorer(model, prepared.processor, self.settings.precision)
+        scorer = Scorer(model, prepared.processor, self.precision)
         return {split.name: split_metrics(split, split.score(scorer), scorer) for split in splits}
 
     def _fit_folds(self) -> Progress:
