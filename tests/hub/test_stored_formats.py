@@ -66,6 +66,13 @@ def test_version_2_checkpoints_give_their_scores(name):
     assert scores_of(prediction) == pytest.approx(json.loads((folder / "scores.json").read_text())[name], abs=1e-5)
 
 
+def test_a_version_2_checkpoint_reads_paths_of_three_steps():
+    folder, name = STORED.with_name("v2"), "evidence_pooling_with_long_paths"
+    expected = json.loads((folder / "scores.json").read_text())[name]
+    [bag] = hf_dsre.predict(folder / name, [expected["bag"]], kb=expected["kb"], top_k=None, precision="fp32")
+    assert scores_of(bag["relations"]) == pytest.approx(expected["scores"], abs=1e-5)
+
+
 def test_a_version_2_reader_finds_its_own_mentions():
     folder = STORED.with_name("v2")
     expected = json.loads((folder / "scores.json").read_text())["reader_with_tagger"]

@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -16,7 +17,8 @@ import hf_dsre
 from hf_dsre.data.sources import read_bags
 from hf_dsre.kb import index
 from hf_dsre.kb.context import kb_without_held_out
-from hf_dsre.kb.index import KbIndex, KbReader
+from hf_dsre.kb.index import KbIndex
+from hf_dsre.kb.reader import KbReader
 from hf_dsre.kb.sources import KbSource
 from hf_dsre.kb.triples import Triples
 from hf_dsre.kb.types import kb_types
@@ -48,6 +50,35 @@ def test_context_is_each_entitys_other_links_and_the_two_step_paths(rows):
         if middle == via and head != tail
     )
     assert {tuple(path[:3]): path[3] for path in context["kb_paths"].tolist()} == paths
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(TRIPLES)
+def test_long_paths_are_those_of_three_steps_through_two_other_entities(rows):
+    steps = [(h, 2 * r, t) for h, r, t in rows] + [(t, 2 * r + 1, h) for h, r, t in rows]
+    pairs = list(itertools.permutations([-1, *range(ENTITIES), 99], 2))
+    expected = Counter(
+        (pairs.index((one[0], three[2])), one[1], two[1], three[1])
+        for one, two, three in itertools.product(steps, repeat=3)
+        if one[2] == two[0] and two[2] == three[0] and len({one[0], two[0], three[0], three[2]}) == 4
+    )
+    with patch.object(index, "_PAIRS_AT_ONCE", 5):
+        context = KbReader(KbIndex(triples_of(rows)), "abc", with_long_paths=True).context(np.array(pairs))
+    assert {tuple(path[:4]): path[4] for path in context["kb_long_paths"].tolist()} == expected
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_search_that_is_cut_short_does_not_give_away_the_pairs_own_links(seed, monkeypatch):
+    monkeypatch.setattr(index, "FIRST_STEPS", 2)
+    monkeypatch.setattr(index, "SECOND_STEPS", 3)
+    head, tail = random.Random(seed).sample(range(ENTITIES), 2)
+    triples = itertools.product(range(ENTITIES), range(3), range(ENTITIES))
+    others = random.Random(seed).sample([row for row in triples if {row[0], row[2]} != {head, tail}], 25)
+    unlinked, linked = (
+        np.vstack(KbIndex(triples_of(others + own)).long_paths(np.array([head]), np.array([tail]))).tolist()
+        for own in ([], [(head, 0, tail), (tail, 1, head)])
+    )
+    assert linked == unlinked and len(linked[0]) <= 2 * 3 * 6
 
 
 def test_a_path_may_step_to_a_neighbour_in_the_text_but_never_along_the_pairs_own_link():

@@ -12,7 +12,8 @@ from ..models.bags import BagContext
 from ..models.configuration_relation import RelationConfig
 from ..models.modeling_context import ContextConfig
 from .embeddings import held_out_pairs
-from .index import KbIndex, KbReader
+from .index import KbIndex
+from .reader import KbReader
 from .sources import KbSource
 from .triples import read_triples
 from .types import kb_types
@@ -38,7 +39,7 @@ def kb_without_held_out(
 def kb_reader(config: RelationConfig, kb: KbIndex | None) -> KbReader | None:
     """None unless the model was trained to read one."""
     if kb and isinstance(config, ContextConfig) and config.kb_relations is not None:
-        return KbReader(kb, config.kb_relations)
+        return KbReader(kb, config.kb_relations, config.reads_long_paths)
     return None
 
 

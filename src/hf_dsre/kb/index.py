@@ -1,16 +1,15 @@
 """Looking pairs up in a knowledge base, many at a time: their links, their surroundings, and the paths between them."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ..models.bags import ranges
-from ..models.passages import Neighbours
 from .triples import Triples
 
 MAX_NEIGHBOURS = 2000  # paths are looked for through this many neighbours of whichever entity has fewer
+FIRST_STEPS, SECOND_STEPS = 16, 64  # the same for paths of three steps, which are many more
 _PAIRS_AT_ONCE = 1024
 
 
@@ -21,6 +20,21 @@ class Paths(NamedTuple):
     first_labels: np.ndarray
     middles: np.ndarray
     second_labels: np.ndarray
+
+
+class _Fans(NamedTuple):
+    """Some entities' links, without a run of each one's that is to be avoided."""
+
+    starts: np.ndarray
+    sizes: np.ndarray
+    gap_starts: np.ndarray
+    gap_sizes: np.ndarray
+
+    def first(self, limit: int) -> tuple[np.ndarray, np.ndarray]:
+        """For up to this many of each entity's: which entity it is, and the link's place in the index."""
+        counts = np.minimum(self.sizes, limit)
+        owners, places = np.repeat(np.arange(len(counts)), counts), ranges(self.starts, counts)
+        return owners, places + self.gap_sizes[owners] * (places >= self.gap_starts[owners])
 
 
 class KbIndex:
@@ -61,23 +75,40 @@ class KbIndex:
         return np.bincount(self.links(heads, tails)[0], minlength=len(heads)) > 0
 
     def paths(self, heads: np.ndarray, tails: np.ndarray) -> Paths:
-        parts = [
-            self._paths(first, heads[first : first + _PAIRS_AT_ONCE], tails[first : first + _PAIRS_AT_ONCE])
-            for first in range(0, max(1, len(heads)), _PAIRS_AT_ONCE)
-        ]
+        parts = []
+        for rows in pair_blocks(len(heads)):
+            nobody = np.full(len(rows), -1)
+            found = self._two_steps(heads[rows], tails[rows], MAX_NEIGHBOURS, avoided=nobody)
+            parts.append(found._replace(pairs=rows[found.pairs]))
         return Paths(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _paths(self, offset: int, heads: np.ndarray, tails: np.ndarray) -> Paths:
-        backwards = self.degrees(tails) < self.degrees(heads)
+    def long_paths(self, heads: np.ndarray, tails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Three steps from head to tail, through two other entities: which pair it is, and the (3, paths) labels.
+
+        The search is the same with the pair's own links as without, or the number found would give them away.
+        """
+        backwards = self._fans(tails, avoided=heads).sizes < self._fans(heads, avoided=tails).sizes
         sources, targets = np.where(backwards, tails, heads), np.where(backwards, heads, tails)
-        counts = np.minimum(self.degrees(sources), MAX_NEIGHBOURS)
-        steps = ranges(self.starts[self.own_numbers(sources)], counts)
-        pairs, middles = np.repeat(np.arange(len(heads)), counts), self.keys[steps] % self.size
+        pairs, steps = self._fans(sources, avoided=targets).first(FIRST_STEPS)
+        rest = self._two_steps(self.keys[steps] % self.size, targets[pairs], SECOND_STEPS, avoided=sources[pairs])
+        labels = np.stack([self.labels[steps[rest.pairs]], rest.first_labels, rest.second_labels])
+        return pairs[rest.pairs], _turned(labels, backwards[pairs[rest.pairs]])
+
+    def _two_steps(self, heads: np.ndarray, tails: np.ndarray, limit: int, avoided: np.ndarray) -> Paths:
+        backwards = self._fans(tails, avoided).sizes < self._fans(heads, avoided).sizes
+        sources, targets = np.where(backwards, tails, heads), np.where(backwards, heads, tails)
+        pairs, steps = self._fans(sources, avoided).first(limit)
+        middles = self.keys[steps] % self.size
         found, onward = self.links(middles, targets[pairs])
-        pairs, outward = pairs[found], self.labels[steps[found]]
-        turned = backwards[pairs]  # a label's last bit is its direction
-        first, second = np.where(turned, onward ^ 1, outward), np.where(turned, outward ^ 1, onward)
-        return Paths(pairs + offset, first, middles[found], second)
+        first, second = _turned(np.stack([self.labels[steps[found]], onward]), backwards[pairs[found]])
+        return Paths(pairs[found], first, middles[found], second)
+
+    def _fans(self, entities: np.ndarray, avoided: np.ndarray) -> _Fans:
+        numbers = self.own_numbers(entities)
+        keys = numbers * self.size + self.own_numbers(avoided)
+        gap_starts = np.searchsorted(self.keys, keys)
+        gap_sizes = np.searchsorted(self.keys, keys, "right") - gap_starts
+        return _Fans(self.starts[numbers], self.degrees(entities) - gap_sizes, gap_starts, gap_sizes)
 
     def commonest_relations(self, entities: np.ndarray, count: int) -> list[str]:
         """Those that most of these entities have."""
@@ -101,42 +132,11 @@ class KbIndex:
         return starts, (keys % width).astype(np.int32), counts.astype(np.int32)
 
 
-class KbReader:
-    """A KB as one model reads it: with that model's relations told apart, and all others as one."""
-
-    def __init__(self, index: KbIndex, relations: Sequence[str]) -> None:
-        self.index, self.width = index, 2 * (len(relations) + 1)
-        places = {name: place for place, name in enumerate(relations)}
-        own = np.array([places.get(name, len(relations)) for name in index.triples.relations])
-        self.columns = (2 * own[:, None] + [0, 1]).ravel()  # of each of the KB's labels
-
-    def context(self, entities: np.ndarray) -> dict[str, np.ndarray]:
-        """The model's `kb_links` and `kb_paths` for (pairs, head and tail)."""
-        links = np.zeros((entities.size, self.width), np.float32)
-        rows, labels, counts = self.index.profiles(entities.ravel())
-        np.add.at(links, (rows, self.columns[labels]), counts.astype(np.float32))
-        rows, labels = self.index.links(entities.ravel(), entities[:, ::-1].ravel())
-        np.subtract.at(links, (rows, self.columns[labels]), np.float32(1))  # the pair's own
-
-        paths = self.index.paths(*entities.T)
-        counted = _counted(paths.pairs, self.columns[paths.first_labels], self.columns[paths.second_labels])
-        return {"kb_links": links.reshape(-1, 2, self.width), "kb_paths": counted}
-
-    def paths_by_text(self, entities: np.ndarray, beside_heads: Neighbours, beside_tails: Neighbours) -> np.ndarray:
-        """More `kb_paths`, of which one step is to a neighbour in the text. What is listed together shares facts."""
-        heads, tails = entities.T
-        pairs, middles, text_steps = beside_heads
-        found, labels = self.index.links(middles, tails[pairs])
-        from_heads = _counted(pairs[found], self.width + text_steps[found], self.columns[labels])
-        pairs, middles, text_steps = beside_tails
-        found, labels = self.index.links(heads[pairs], middles)
-        return np.concatenate(
-            [from_heads, _counted(pairs[found], self.columns[labels], self.width + text_steps[found])]
-        )
+def _turned(labels: np.ndarray, backwards: np.ndarray) -> np.ndarray:
+    """(steps, paths), from head to tail also where they were found the other way. The last bit is the direction."""
+    return np.where(backwards, labels[::-1] ^ 1, labels)
 
 
-def _counted(pairs: np.ndarray, first_steps: np.ndarray, second_steps: np.ndarray) -> np.ndarray:
-    """(paths, 4): each distinct pair and two steps, with their count."""
-    shape = [1 + int(column.max(initial=0)) for column in (pairs, first_steps, second_steps)]
-    keys, counts = np.unique(np.ravel_multi_index((pairs, first_steps, second_steps), shape), return_counts=True)
-    return np.column_stack([*np.unravel_index(keys, shape), counts])
+def pair_blocks(count: int) -> list[np.ndarray]:
+    """Rows to search for at once, so that the paths in hand take bounded memory."""
+    return np.split(np.arange(count), range(_PAIRS_AT_ONCE, count, _PAIRS_AT_ONCE))

@@ -231,6 +231,7 @@ class Bags:
     entity_types: Tensor | None = None  # (bags, head and tail)
     kb_links: Tensor | None = None  # (bags, head and tail, labels): how many links of each kind the entity has
     kb_paths: Tensor | None = None  # (paths, 4): the bag, the labels of both steps, and how many such paths it has
+    kb_long_paths: Tensor | None = None  # (paths, 5): the same for three steps
     prior_means: Tensor | None = None  # (bags, latent)
     triple_entities: Tensor | None = None  # (triples, true and corrupted, head and tail, words), from a KB
     triple_relations: Tensor | None = None  # (triples,)

@@ -54,6 +54,8 @@ def graph_inputs(model: RelationPreTrainedModel, inputs: Mapping[str, object]) -
     if model.config.kb_relations is not None:
         tensors.setdefault("kb_links", torch.zeros(count, 2, model.config.kb_label_count))
         tensors.setdefault("kb_paths", torch.zeros(count, 4, dtype=torch.long))  # a count of 0 adds nothing
+        if model.config.reads_long_paths:
+            tensors.setdefault("kb_long_paths", torch.zeros(count, 5, dtype=torch.long))
     return tensors
 
 

@@ -12,13 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .bags import Bags, Sentences
+from .bags import Bags, Sentences, segment_sum
 from .configuration_relation import RelationConfig
 from .embeddings import Table
 from .kernels import Dropout, Linear
 from .modeling_relation import RelationOutput, RelationPreTrainedModel, RowNames
 
 SIZE = 256
+LONG_PATH_SIZE = 64  # a pair has ten times as many of these
 DROPOUT = 0.2
 TEXT_STEPS = 2  # a path may also step to the next name in the text, which is of another type or of the same
 IMPOSSIBLE = -1e4  # a score of exactly 0
@@ -32,6 +33,7 @@ class ContextConfig(RelationConfig):
     entity_types: list[str] | None = None  # type 0 is "unknown", and these follow
     joined_types: dict[str, list[list[int]]] | None = None  # for each relation, the pairs of types seen in training
     kb_relations: list[str] | None = None  # the KB's relations that it tells apart; None if it was trained without
+    reads_long_paths: bool = False  # those of three steps in the KB
     # The weights of the text, of the context and of 1, for a pair with none, one or both of its entities in the KB.
     fusion: list[list[float]] | None = None
     familiar_fusion: list[list[float]] | None = None  # the same, for a new pair in a passage that it was trained on
@@ -77,20 +79,37 @@ def starting_logits(config: RelationConfig, device: torch.device) -> Tensor:
     return torch.tensor([rare if is_fact else 3.0 for is_fact in config.is_fact], device=device)
 
 
-class KbContext(nn.Module):
-    """Reads what the KB says of each entity, and the two-step paths between them. Neither has the pair's own links."""
+class LongPaths(nn.Module):
+    """Three steps reach what two cannot, such as a drug's likeness to another that causes the same disease."""
 
     def __init__(self, labels: int) -> None:
         super().__init__()
+        self.steps = nn.ModuleList(Table(labels, LONG_PATH_SIZE, 0.5) for _ in range(3))
+        self.projection = Linear(LONG_PATH_SIZE, SIZE, bias=False)
+
+    def forward(self, paths: Tensor, bag_count: int) -> Tensor:
+        first, second, third = (table(paths[:, step]) for step, table in enumerate(self.steps, 1))
+        vectors = first * second * third * paths[:, 4:].log1p()
+        return self.projection(segment_sum(vectors, paths[:, 0], bag_count).to(first.dtype))
+
+
+class KbContext(nn.Module):
+    """Reads what the KB says of each entity, and the paths between them. Neither has the pair's own links."""
+
+    def __init__(self, config: ContextConfig) -> None:
+        super().__init__()
+        labels = config.kb_label_count
         self.head, self.tail = Linear(labels, 2 * SIZE), Linear(labels, 2 * SIZE)
         self.first_steps, self.second_steps = (Table(labels + TEXT_STEPS, SIZE, 0.5) for _ in range(2))
+        self.long_paths = LongPaths(labels) if config.reads_long_paths else None
 
-    def forward(self, links: Tensor, paths: Tensor) -> Tensor:
+    def forward(self, links: Tensor, paths: Tensor, long_paths: Tensor | None) -> Tensor:
         head, head_gate = self.head(links[:, 0].log1p()).float().chunk(2, 1)
         tail, tail_gate = self.tail(links[:, 1].log1p()).float().chunk(2, 1)
         bag, first, second, count = paths.T
         steps = self.first_steps(first) * self.second_steps(second) * count.log1p()[:, None]
-        return (head + tail + head_gate * tail_gate).index_add(0, bag, steps.float())
+        vectors = (head + tail + head_gate * tail_gate).index_add(0, bag, steps.float())
+        return vectors if self.long_paths is None else vectors + self.long_paths(long_paths, len(links))
 
 
 class PairContext(nn.Module):
@@ -100,7 +119,7 @@ class PairContext(nn.Module):
         self.register_buffer("allowed", torch.tensor(config.allowed()))
         self.types = nn.Embedding(config.type_count**2, SIZE)
         self.cues = nn.Sequential(Linear(cue_count, SIZE), nn.GELU(), Linear(SIZE, SIZE)) if cue_count else None
-        self.kb = None if config.kb_relations is None else KbContext(config.kb_label_count)
+        self.kb = None if config.kb_relations is None else KbContext(config)
         self.hidden = nn.Sequential(nn.GELU(), Dropout(DROPOUT), Linear(SIZE, SIZE), nn.GELU())
         self.classifier = Linear(SIZE, config.num_labels)
 
@@ -113,7 +132,8 @@ class PairContext(nn.Module):
         if self.kb is None or bags.kb_links is None:
             return without_kb, without_kb, torch.zeros_like(types[:, 0])
         known = (bags.kb_links.sum(2) > 0).sum(1)
-        return without_kb, self._logits(vectors + self.kb(bags.kb_links.to(vectors.dtype), bags.kb_paths)), known
+        from_kb = self.kb(bags.kb_links.to(vectors.dtype), bags.kb_paths, bags.kb_long_paths)
+        return without_kb, self._logits(vectors + from_kb), known
 
     def _logits(self, vectors: Tensor) -> Tensor:
         return self.classifier(self.hidden(vectors)).float() + starting_logits(self.config, vectors.device)

@@ -78,8 +78,14 @@ def context_fields(training: TrainingFacts, kb: KbIndex | None, saved: ContextCo
         "entity_types": types or None,
         "joined_types": {relation: sorted(map(list, seen)) for relation, seen in sorted(joined.items())} or None,
         "kb_relations": kb_relations,
+        "reads_long_paths": bool(kb) and _reads_long_paths(training, saved),
         "personal_types": _personal_types(training, types) if training.passages else None,
     }
+
+
+def _reads_long_paths(training: TrainingFacts, saved: ContextConfig | None) -> bool:
+    """In passages, which have many more pairs, they have not helped."""
+    return saved.reads_long_paths if saved and saved.kb_relations else not training.passages
 
 
 def _personal_types(training: TrainingFacts, types: list[str]) -> list[int]:
