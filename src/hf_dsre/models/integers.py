@@ -57,9 +57,9 @@ def integer_linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def _product(levels: Tensor, weight: _RoundedWeight) -> Tensor:
-    unscaled, no_bias, no_activation = (1.0, 0), None, ("none", [], "")
+    unscaled, no_bias = (1.0, 0), None
     factors = levels, *unscaled, weight.packed, weight.steps, weight.zero_points
-    return torch.ops.onednn.qlinear_pointwise(*factors, no_bias, *unscaled, torch.float, *no_activation)
+    return torch.ops.onednn.qlinear_pointwise(*factors, no_bias, *unscaled, torch.float, "none", [], "")
 
 
 def _rounded_once(weight: Tensor) -> _RoundedWeight:

@@ -60,7 +60,7 @@ class ContextConfig(RelationConfig):
         allowed = np.zeros((self.type_count, self.type_count, self.num_labels), bool)
         joined = self.joined_types or {}
         for column, relation in enumerate(self.relations):
-            for head, tail in joined.get(relation) or [(0, 0)]:
+            for head, tail in joined.get(relation) or [[0, 0]]:
                 allowed[head, tail, column] = True
         for by_type in (allowed, allowed.swapaxes(0, 1)):  # of the head, and then of the tail
             by_type |= by_type[0]
