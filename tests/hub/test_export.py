@@ -132,7 +132,8 @@ def test_a_loaded_model_takes_all_its_files_from_where_it_came(cross_fitted, cor
         model.push_to_hub(f"tester/by-{option}")
         copied = hub.repositories["model", f"tester/by-{option}"].files
         assert copied["tokenizer.json"] == files["tokenizer.json"]
-        assert ModelCard(copied["README.md"].decode()).text == ModelCard(files["README.md"].decode()).text
+        card = files["README.md"].decode().replace('"."  # this folder', f'"tester/by-{option}"')
+        assert ModelCard(copied["README.md"].decode()).text == ModelCard(card).text
 
 
 def test_graphs_that_are_missing_stale_or_damaged_are_refused(trained, exported, task, tmp_path, cli):
