@@ -93,7 +93,7 @@ def _write(
         code=_code,
         config=config,
         users_modules=users_modules(model),
-        facts=[name for name in config.relations if name != config.na_label],
+        facts=config.fact_relations,
         source={**source, "Weights SHA-256": checksum(folder / WEIGHTS), "Format version": config.format_version},
         citations=[*model.citations, _MINTZ],
         **content,

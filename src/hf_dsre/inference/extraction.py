@@ -172,7 +172,7 @@ def _log_outcome(facts: int, new: int | None, new_only: bool, pairs: int, thresh
 
 
 def _checked_relations(config: RelationConfig, relations: Sequence[str] | None) -> list[str]:
-    own = [name for name in config.relations if name != config.na_label]
+    own = config.fact_relations
     chosen = [relations] if isinstance(relations, str) else list(relations or own)
     if unknown := next((name for name in chosen if name not in own), None):
         raise InputError(f"The model has no relation {unknown!r}.{suggestion(unknown, own)}")

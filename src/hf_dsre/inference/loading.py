@@ -22,8 +22,8 @@ CROSS_FIT = "cross_fit"  # the subfolder of a cross-fitted model's twin
 def model_name(model: Model) -> str:
     """The folder or the Hub id that it comes from."""
     if isinstance(model, RelationExtractionPipeline):
-        return model.model.name_or_path
-    return model.name_or_path if isinstance(model, RelationPreTrainedModel) else str(model)
+        return model.model.source.name
+    return model.source.name if isinstance(model, RelationPreTrainedModel) else str(model)
 
 
 def load_model(model: Model, **options: Any) -> tuple[RelationPreTrainedModel, RelationProcessor]:
@@ -31,7 +31,7 @@ def load_model(model: Model, **options: Any) -> tuple[RelationPreTrainedModel, R
     if isinstance(model, RelationExtractionPipeline):
         return model.model, model.processor
     if isinstance(model, RelationPreTrainedModel):
-        if not model.name_or_path:
+        if not model.source.name:
             raise InputError("This model was not loaded from a folder, so it has no processor. Pass its pipeline.")
         return model.eval(), model.source.processor()
     name = _checked_name(str(model))

@@ -114,10 +114,9 @@ class ExtractionStep:
 def _kb_for(config: RelationConfig, source: KbSource, language: str) -> Triples:
     triples = read_triples(source, language)
     if not triples.relations.keys() & set(config.relations):
-        ours = next(name for name in config.relations if name != config.na_label)
         raise InputError(
             f"The KB has none of the model's relations, so every fact would count as new. The KB's look like "
-            f"{next(iter(triples.relations))!r:.60}, and the model's like {ours!r}. "
+            f"{next(iter(triples.relations))!r:.60}, and the model's like {config.fact_relations[0]!r}. "
             "Rename them, or leave --kb out."
         )
     return triples.with_symmetric(config.symmetric or ())

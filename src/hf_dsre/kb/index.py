@@ -77,8 +77,7 @@ class KbIndex:
     def paths(self, heads: np.ndarray, tails: np.ndarray) -> Paths:
         parts = []
         for rows in pair_blocks(len(heads)):
-            nobody = np.full(len(rows), -1)
-            found = self._two_steps(heads[rows], tails[rows], MAX_NEIGHBOURS, avoided=nobody)
+            found = self._two_steps(heads[rows], tails[rows], MAX_NEIGHBOURS)
             parts.append(found._replace(pairs=rows[found.pairs]))
         return Paths(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -94,7 +93,7 @@ class KbIndex:
         labels = np.stack([self.labels[steps[rest.pairs]], rest.first_labels, rest.second_labels])
         return pairs[rest.pairs], _turned(labels, backwards[pairs[rest.pairs]])
 
-    def _two_steps(self, heads: np.ndarray, tails: np.ndarray, limit: int, avoided: np.ndarray) -> Paths:
+    def _two_steps(self, heads: np.ndarray, tails: np.ndarray, limit: int, avoided: np.ndarray | None = None) -> Paths:
         backwards = self._fans(tails, avoided).sizes < self._fans(heads, avoided).sizes
         sources, targets = np.where(backwards, tails, heads), np.where(backwards, heads, tails)
         pairs, steps = self._fans(sources, avoided).first(limit)
@@ -103,12 +102,15 @@ class KbIndex:
         first, second = _turned(np.stack([self.labels[steps[found]], onward]), backwards[pairs[found]])
         return Paths(pairs[found], first, middles[found], second)
 
-    def _fans(self, entities: np.ndarray, avoided: np.ndarray) -> _Fans:
-        numbers = self.own_numbers(entities)
+    def _fans(self, entities: np.ndarray, avoided: np.ndarray | None) -> _Fans:
+        numbers, degrees = self.own_numbers(entities), self.degrees(entities)
+        starts = self.starts[numbers]
+        if avoided is None:
+            return _Fans(starts, degrees, gap_starts=starts, gap_sizes=np.zeros_like(starts))
         keys = numbers * self.size + self.own_numbers(avoided)
         gap_starts = np.searchsorted(self.keys, keys)
         gap_sizes = np.searchsorted(self.keys, keys, "right") - gap_starts
-        return _Fans(self.starts[numbers], self.degrees(entities) - gap_sizes, gap_starts, gap_sizes)
+        return _Fans(starts, degrees - gap_sizes, gap_starts, gap_sizes)
 
     def commonest_relations(self, entities: np.ndarray, count: int) -> list[str]:
         """Those that most of these entities have."""

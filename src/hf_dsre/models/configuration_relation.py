@@ -1,6 +1,7 @@
 """What every model's config holds: its relations, its settings, and how its scores are read."""
 
 import re
+from itertools import compress
 from typing import Any, ClassVar
 
 from transformers import PreTrainedConfig
@@ -103,8 +104,13 @@ class RelationConfig(PreTrainedConfig):
         return [name != na_label for name in self.relations]
 
     @property
+    def fact_relations(self) -> list[str]:
+        return list(compress(self.relations, self.is_fact))
+
+    @property
     def na_column(self) -> int | None:
-        return next((column for column, is_fact in enumerate(self.is_fact) if not is_fact), None)
+        na_label = self.na_label
+        return next((column for column, name in self.id2label.items() if name == na_label), None)
 
     def groups(self) -> dict[type[PartSettings], PartSettings]:
         """The settings of each of the model's parts."""

@@ -94,7 +94,7 @@ def load_graphs(model: RelationPreTrainedModel, backend: str) -> dict[str, Graph
         raise InputError(f"backend is 'torch' or 'openvino', not {backend!r}.")
     if backend == "torch":
         return {}
-    graphs, folder = {}, model.name_or_path
+    graphs, folder = {}, model.source.name
     for name in graph_names(model):
         path = model.source.file(name)
         if path is None:

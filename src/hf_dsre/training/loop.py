@@ -103,7 +103,7 @@ class TrainingLoop:
         self.model = model.to(accelerator.device)
         for transformer in model.transformers():
             if settings.gradient_checkpointing:
-                transformer.gradient_checkpointing_enable({"use_reentrant": False})
+                transformer.activation_checkpointing_enable({"use_reentrant": False})
             if accelerator.device.type == "cpu":  # there, the fused attention has no fast backward pass with dropout
                 transformer.set_attn_implementation("eager")
         self.optimization = Optimization(model, settings)
