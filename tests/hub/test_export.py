@@ -1,7 +1,9 @@
 """ONNX graphs give PyTorch's scores, in OpenVINO behind our commands and in a runtime that knows nothing of us."""
 
+import copy
 import gc
 import json
+import pickle
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +12,7 @@ from functools import cache
 import onnxruntime
 import pytest
 import torch
-from hub_server import Repository
+from hub_server import READ_TOKEN, TOKEN, Repository
 from huggingface_hub import ModelCard
 from support import BAG, run_python, scores_of
 from transformers import AutoModel, AutoProcessor, pipeline
@@ -134,6 +136,23 @@ def test_a_loaded_model_takes_all_its_files_from_where_it_came(cross_fitted, cor
         assert copied["tokenizer.json"] == files["tokenizer.json"]
         card = files["README.md"].decode().replace('"."  # this folder', f'"tester/by-{option}"')
         assert ModelCard(copied["README.md"].decode()).text == ModelCard(card).text
+
+
+def test_a_loaded_model_keeps_its_token_and_its_cache(cross_fitted, corpus_task, exported, hub, tmp_path, monkeypatch):
+    folder, options = exported(cross_fitted), {"names": corpus_task / "names.tsv", "backend": "openvino"}
+    expected = facts(folder, corpus_task, **options)
+    hf_dsre.push(folder, "tester/private")
+    monkeypatch.delenv("HF_TOKEN")
+
+    model = AutoModel.from_pretrained("tester/private", token=READ_TOKEN, cache_dir=tmp_path)
+    assert expected and facts(copy.deepcopy(model), corpus_task, **options) == expected
+    model.push_to_hub("tester/private-copy", token=TOKEN)
+    shared = [pickle.dumps(model), *hub.repositories["model", "tester/private-copy"].files.values()]
+    assert not any(READ_TOKEN.encode() in content for content in shared) and READ_TOKEN not in repr(model.source)
+
+    del hub.repositories["model", "tester/private"]
+    offline = AutoModel.from_pretrained("tester/private", cache_dir=tmp_path, local_files_only=True)
+    assert facts(offline, corpus_task, **options) == expected
 
 
 def test_graphs_that_are_missing_stale_or_damaged_are_refused(trained, exported, task, tmp_path, cli):

@@ -190,7 +190,7 @@ class RelationPreTrainedModel(SharedWhole, PreTrainedModel):
             )
         if missing := sorted(info["missing_keys"]):
             raise InputError(f"{name_or_path} is damaged: it lacks the weights {', '.join(missing[:5])}.")
-        model._place = Source(str(name_or_path), kwargs.get("revision"), kwargs.get("subfolder") or "")
+        model._place = Source.of(str(name_or_path), kwargs)
         return (model, info) if wants_info else model
 
     @property

@@ -5,13 +5,14 @@ import json
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import CommitInfo, CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, ModelCard
 
 from .errors import InputError
-from .source import Source, Token
+from .source import Source
 
 WEIGHTS, CARD = "model.safetensors", "README.md"
 
@@ -84,8 +85,9 @@ class SharedWhole:
             self.save_pretrained(folder)
             if (folder / WEIGHTS).exists():
                 source = getattr(self, "model", self).source
-                _add_processor(folder, source, options.get("token"))
-                add_card(folder, source, options.get("token"))
+                source = replace(source, token=source.token or options.get("token"))
+                _add_processor(folder, source)
+                add_card(folder, source)
             _add_tags(
                 folder / CARD,
                 [*(getattr(self, "model_tags", None) or ()), *([tags] if isinstance(tags, str) else tags or ())],
@@ -101,15 +103,15 @@ def _add_tags(path: Path, tags: list[str]) -> None:
         card.save(path)
 
 
-def _add_processor(folder: Path, source: Source, token: Token) -> None:
-    if not (folder / "processor_config.json").exists() and source.file("processor_config.json", token):
+def _add_processor(folder: Path, source: Source) -> None:
+    if not (folder / "processor_config.json").exists() and source.file("processor_config.json"):
         remote = not __name__.startswith("hf_dsre.")  # this very code was loaded on trust
-        source.processor(token=token, trust_remote_code=remote).save_pretrained(folder)
+        source.processor(trust_remote_code=remote).save_pretrained(folder)
 
 
-def add_card(folder: Path, source: Source, token: Token = None) -> None:
+def add_card(folder: Path, source: Source) -> None:
     """For a copy of the model at `source`."""
-    card = Path(path).read_text(encoding="utf-8") if (path := source.file(CARD, token)) else ""
+    card = Path(path).read_text(encoding="utf-8") if (path := source.file(CARD)) else ""
     with (folder / WEIGHTS).open("rb") as file:
         # A card's results hold only for the weights that it names.
         is_current = hashlib.file_digest(file, "sha256").hexdigest() in card
