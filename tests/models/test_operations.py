@@ -58,7 +58,7 @@ def test_word_loss_has_the_values_and_gradients_of_torchs_adaptive_softmax(highe
 @pytest.mark.parametrize("shape", [(3, 256), (7, 43, 256)])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float, 1e-6), (torch.bfloat16, 0.01)])
 def test_linear_has_the_values_and_gradients_of_torchs(shape, dtype, tolerance, monkeypatch):
-    monkeypatch.setattr(kernels, "ONEDNN_HAS_AVX512", torch.backends.mkldnn.is_available())
+    monkeypatch.setattr(kernels, "FP32_IN_ONEDNN", torch.backends.mkldnn.is_available())
     torch.manual_seed(0)
     inputs = [torch.randn(size, requires_grad=True) for size in (shape, (512, 256), (512,))]
     with torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
@@ -69,6 +69,17 @@ def test_linear_has_the_values_and_gradients_of_torchs(shape, dtype, tolerance, 
     results = ([result.float(), *torch.autograd.grad(result, inputs, direction)] for result in (ours, plain))
     for got, expected in zip(*results, strict=True):
         assert got.shape == expected.shape and (got - expected).norm() < tolerance * expected.norm()
+
+
+@pytest.mark.parametrize(
+    ("name", "capability", "expected"),
+    [("AMD EPYC", "AVX512", True), ("Intel Xeon 2.00GHz", "AVX512", False), ("AMD EPYC", "AVX2", False)],
+)
+def test_fp32_products_go_to_onednn_only_where_it_is_faster(name, capability, expected, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": name})
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    assert kernels._onednn_is_faster_in_fp32() == expected
 
 
 def test_tanh_has_the_values_and_gradients_of_torchs():

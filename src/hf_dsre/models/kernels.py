@@ -33,10 +33,18 @@ TRANSFORMER_PADDING = 0.08
 RESERVED_POSITIONS = 2  # RoBERTa counts its tokens from here
 MIN_GPU_GROUP = 1024  # starting a group costs a GPU more than its padding does
 LOGITS_AT_ONCE, GPU_LOGITS_AT_ONCE = 1 << 21, 1 << 24
-ONEDNN_HAS_AVX512 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 # Products and element-wise layers
+
+
+def _onednn_is_faster_in_fp32() -> bool:
+    """On AMD's AVX-512, torch's own products take twice as long. On Intel's, they are the faster."""
+    has_avx512 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return has_avx512 and "Intel" not in torch.cpu.get_capabilities()["cpu_name"]
+
+
+FP32_IN_ONEDNN = _onednn_is_faster_in_fp32()
 
 
 def computed_dtype(inputs: Tensor) -> torch.dtype:
@@ -45,11 +53,11 @@ def computed_dtype(inputs: Tensor) -> torch.dtype:
 
 
 def _runs_in_onednn(weight: Tensor) -> bool:
-    """torch sends bf16 products there. We send fp32 ones too, since on AMD's AVX-512 its own take twice as long."""
+    """torch sends bf16 products there, and on some CPUs we send fp32 ones."""
     if not weight.is_cpu or is_exporting():
         return False
     dtype = computed_dtype(weight)
-    return dtype == torch.bfloat16 or (dtype == torch.float and ONEDNN_HAS_AVX512)
+    return dtype == torch.bfloat16 or (dtype == torch.float and FP32_IN_ONEDNN)
 
 
 def spare_rows(count: int, weight: Tensor) -> int:
