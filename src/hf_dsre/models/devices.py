@@ -12,7 +12,7 @@ from .errors import InputError
 from .integers import CPU_HAS_INT8, integer_products
 
 GPU_BYTES_FOR_A_CPU_PASS = 8e9
-INT8_TRANSFORMERS = ("bert",)  # MiniLM is one. The outliers in RoBERTa's states triple the error.
+INT8_TRANSFORMERS = ("bert",)  # MiniLM and E5 are. The outliers in RoBERTa's states triple the error.
 
 
 def resolve_precision(precision: str, device: torch.device) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import nn
-from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerFast
+from transformers import AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast
 
 from ..data.bag_data import BagData
 from ..data.bag_table import relation_counts
@@ -132,6 +132,8 @@ def _on_transformer(recipe: Recipe, name: str, fields: ConfigFields) -> Built:
             f"{name} has a {type(source).__name__}, with no fast backend to say where its tokens stand in a text. "
             "Choose an encoder that has a tokenizer.json, such as FacebookAI/xlm-roberta-base."
         )
+    if layers := recipe.training.encoder_layers:
+        _keep_first_layers(pretrained.config, layers, name)
     if LanguageModelSettings in recipe.parts:
         layout = _language_model_layout(pretrained, source, name)
     else:
@@ -152,6 +154,16 @@ def _on_transformer(recipe: Recipe, name: str, fields: ConfigFields) -> Built:
     _check_length(model, name, source.model_max_length)
     model.load_pretrained(pretrained)
     return model, processor
+
+
+def _keep_first_layers(config: PreTrainedConfig, count: int, name: str) -> None:
+    """A model that is built from this config takes only those layers' weights."""
+    if count > config.num_hidden_layers:
+        raise InputError(f"{name} has {config.num_hidden_layers} layers, and encoder_layers asks for {count}.")
+    for field, value in config.to_dict().items():
+        if isinstance(value, list) and len(value) == config.num_hidden_layers:  # it has an entry for each layer
+            setattr(config, field, value[:count])
+    config.num_hidden_layers = count
 
 
 def _check_length(model: RelationPreTrainedModel, name: str, tokenizer_limit: int) -> None:

@@ -115,8 +115,13 @@ def _smaller(limit: int, value: Value) -> int:
 
 
 def _overridden(values: Values, changes: Values) -> Values:
-    """Whoever sets `epochs` means it, so an inherited `min_steps` must not add to them."""
-    return {**values, **({"min_steps": 0} if "epochs" in changes else {}), **changes}
+    """Whoever sets `epochs` or `encoder` means it whole, so nothing inherited may add to the one or cut the other."""
+    implied: Values = {}
+    if "epochs" in changes:
+        implied["min_steps"] = 0
+    if "encoder" in changes:
+        implied["encoder_layers"] = None
+    return {**values, **implied, **changes}
 
 
 def load_recipe(

@@ -34,6 +34,14 @@ class NewModelSettings(Settings):
     encoder: str | None = setting(None, "a pretrained transformer, by Hub id or folder")
 
 
+class NewTransformerSettings(Settings):
+    title: ClassVar[str] = "inputs"
+
+    encoder_layers: int | None = setting(
+        None, "keep only the encoder's first layers, this many; an --encoder of your own keeps all", least=1
+    )
+
+
 class HierarchyFileSettings(Settings):
     title: ClassVar[str] = "inputs"
 
@@ -197,6 +205,7 @@ class EntityEntrySettings(Settings):
 class TrainingSettings(
     StartSettings,
     NewModelSettings,
+    NewTransformerSettings,
     HierarchyFileSettings,
     SideSettings,
     KbSettings,
@@ -228,6 +237,7 @@ class TrainingSettings(
         hierarchy = model.get(HierarchySettings)
         conditions: dict[type[Settings], bool] = {
             NewModelSettings: is_new and not {KbTripleSettings, ResideSettings} & model.keys(),
+            NewTransformerSettings: is_new and on_transformer,
             HierarchyFileSettings: isinstance(hierarchy, HierarchySettings) and hierarchy.num_levels > 1,
             KbSettings: KbContextSettings in model or self.needs_kb(model),
             SideSettings: is_new and ResideSettings in model,

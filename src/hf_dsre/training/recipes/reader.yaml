@@ -1,6 +1,7 @@
 # Ours: reads a passage once and scores every pair in it. Chosen on facts that were hidden from the KB.
 model: reader
-encoder: sentence-transformers/all-MiniLM-L6-v2
+encoder: intfloat/e5-small-v2
+encoder_layers: 8  # of 12; the other four cost time, and gained nothing on hidden facts
 attention_dropout: false
 freeze_token_vectors: true
 epochs: 3
