@@ -66,8 +66,9 @@ def test_version_2_checkpoints_give_their_scores(name):
     assert scores_of(prediction) == pytest.approx(json.loads((folder / "scores.json").read_text())[name], abs=1e-5)
 
 
-def test_a_version_2_checkpoint_reads_paths_of_three_steps():
-    folder, name = STORED.with_name("v2"), "evidence_pooling_with_long_paths"
+@pytest.mark.parametrize("name", ["evidence_pooling_with_long_paths", "evidence_pooling_with_kb_support"])
+def test_version_2_checkpoints_read_the_kb_as_they_were_trained_to(name):
+    folder = STORED.with_name("v2")
     expected = json.loads((folder / "scores.json").read_text())[name]
     [bag] = hf_dsre.predict(folder / name, [expected["bag"]], kb=expected["kb"], top_k=None, precision="fp32")
     assert scores_of(bag["relations"]) == pytest.approx(expected["scores"], abs=1e-5)

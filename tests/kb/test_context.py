@@ -153,6 +153,22 @@ def test_a_model_learns_what_only_the_kb_tells_and_still_works_without_it(recipe
     assert not any(b"town" in path.read_bytes() for path in tmp_path.glob("*.json"))
 
 
+@pytest.mark.parametrize("recipe", ["fast", "reader"])
+def test_the_kb_changes_what_more_sentences_mean(recipe, tiny, tmp_path):
+    """A town's pair is a fact if it has three sentences, and a firm's if it has one. No sum of two scores gives that."""
+    rows, triples = [], []
+    for number in range(400):
+        is_town, size = number % 2 == 0, 3 if number % 4 < 2 else 1
+        head, tail = f"h{number}", f"t{number}"
+        triples += [(head, "in" if is_town else "sells", "something"), (tail, "in", "somewhere")]
+        relation = "country" if is_town == (size == 3) else "NA"
+        entities = {"h": {"id": head, "name": "bo", "pos": [0, 2]}, "t": {"id": tail, "name": "al", "pos": [7, 9]}}
+        rows += [{"text": f"bo and al met {when} .", "relation": relation, **entities} for when in NAMES[:size]]
+    data = write_jsonl(tmp_path / "rows.jsonl", rows)
+    metrics = hf_dsre.train(recipe, data, tmp_path / "model", **{**tiny(recipe), "epochs": 4}, kb=triples)
+    assert metrics["test"]["average_precision"] == 1
+
+
 def test_a_pairs_own_links_change_nothing(silent_task, tmp_path):
     rows, kb = silent_task / "rows.jsonl", silent_task / "kb.tsv"
     hf_dsre.train("fast", rows, tmp_path, **{**TINY["fast"], "epochs": 2}, kb=kb)

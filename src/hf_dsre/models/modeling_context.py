@@ -24,6 +24,7 @@ DROPOUT = 0.2
 TEXT_STEPS = 2  # a path may also step to the next name in the text, which is of another type or of the same
 IMPOSSIBLE = -1e4  # a score of exactly 0
 UNFITTED_WEIGHTS = [0.7, 0.3, 0.0]
+SUPPORT_SCALE = 4  # lets this one input keep up with the hundreds beside it
 CLOSENESS = 1.5  # how much more a sentence counts as evidence for having its mentions close together
 
 
@@ -34,6 +35,7 @@ class ContextConfig(RelationConfig):
     joined_types: dict[str, list[list[int]]] | None = None  # for each relation, the pairs of types seen in training
     kb_relations: list[str] | None = None  # the KB's relations that it tells apart; None if it was trained without
     reads_long_paths: bool = False  # those of three steps in the KB
+    kb_reads_support: bool = False  # how many sentences the pair shares
     # The weights of the text, of the context and of 1, for a pair with none, one or both of its entities in the KB.
     fusion: list[list[float]] | None = None
     familiar_fusion: list[list[float]] | None = None  # the same, for a new pair in a passage that it was trained on
@@ -94,7 +96,10 @@ class LongPaths(nn.Module):
 
 
 class KbContext(nn.Module):
-    """Reads what the KB says of each entity, and the paths between them. Neither has the pair's own links."""
+    """Reads what the KB says of each entity, and the paths between them. Neither has the pair's own links.
+
+    It also reads the pair's support, because hubs share sentences by chance and little-known entities do not.
+    """
 
     def __init__(self, config: ContextConfig) -> None:
         super().__init__()
@@ -102,13 +107,16 @@ class KbContext(nn.Module):
         self.head, self.tail = Linear(labels, 2 * SIZE), Linear(labels, 2 * SIZE)
         self.first_steps, self.second_steps = (Table(labels + TEXT_STEPS, SIZE, 0.5) for _ in range(2))
         self.long_paths = LongPaths(labels) if config.reads_long_paths else None
+        self.support = nn.Parameter(torch.empty(SIZE)) if config.kb_reads_support else None
 
-    def forward(self, links: Tensor, paths: Tensor, long_paths: Tensor | None) -> Tensor:
+    def forward(self, links: Tensor, paths: Tensor, long_paths: Tensor | None, support: Tensor) -> Tensor:
         head, head_gate = self.head(links[:, 0].log1p()).float().chunk(2, 1)
         tail, tail_gate = self.tail(links[:, 1].log1p()).float().chunk(2, 1)
         bag, first, second, count = paths.T
         steps = self.first_steps(first) * self.second_steps(second) * count.log1p()[:, None]
         vectors = (head + tail + head_gate * tail_gate).index_add(0, bag, steps.float())
+        if self.support is not None:
+            vectors = vectors + SUPPORT_SCALE * support * self.support
         return vectors if self.long_paths is None else vectors + self.long_paths(long_paths, len(links))
 
 
@@ -123,7 +131,7 @@ class PairContext(nn.Module):
         self.hidden = nn.Sequential(nn.GELU(), Dropout(DROPOUT), Linear(SIZE, SIZE), nn.GELU())
         self.classifier = Linear(SIZE, config.num_labels)
 
-    def forward(self, types: Tensor, cues: Tensor | None, bags: Bags) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, types: Tensor, cues: Tensor | None, support: Tensor, bags: Bags) -> tuple[Tensor, Tensor, Tensor]:
         """The logits without the KB and with it, and how many of each pair's entities it has."""
         vectors = self.types(types[:, 0] * self.config.type_count + types[:, 1])
         if self.cues is not None:
@@ -132,7 +140,7 @@ class PairContext(nn.Module):
         if self.kb is None or bags.kb_links is None:
             return without_kb, without_kb, torch.zeros_like(types[:, 0])
         known = (bags.kb_links.sum(2) > 0).sum(1)
-        from_kb = self.kb(bags.kb_links.to(vectors.dtype), bags.kb_paths, bags.kb_long_paths)
+        from_kb = self.kb(bags.kb_links.to(vectors.dtype), bags.kb_paths, bags.kb_long_paths, support)
         return without_kb, self._logits(vectors + from_kb), known
 
     def _logits(self, vectors: Tensor) -> Tensor:
@@ -162,12 +170,14 @@ class ContextModel(RelationPreTrainedModel):
         has_inputs = cue_count or self.config.entity_types or self.config.kb_relations is not None
         self.context = PairContext(self.config, cue_count) if has_inputs else None
 
-    def with_context(self, text: RelationOutput, bags: Bags, cues: Tensor | None = None) -> RelationOutput:
-        """`text` is what the words alone give."""
+    def with_context(
+        self, text: RelationOutput, bags: Bags, support: Tensor, cues: Tensor | None = None
+    ) -> RelationOutput:
+        """`text` is what the words alone give. `support` is (bags, 1): the logarithm of each one's size."""
         if self.context is None:
             return text
         types = bags.sizes.new_zeros(len(bags), 2) if bags.entity_types is None else bags.entity_types
-        without_kb, with_kb, known = self.context(types, cues, bags)
+        without_kb, with_kb, known = self.context(types, cues, support, bags)
         impossible = ~self.context.get_buffer("allowed")[types[:, 0], types[:, 1]]
         parts = torch.stack([text.logits.float(), without_kb, with_kb], 2)
         parts = parts.masked_fill(impossible[..., None], IMPOSSIBLE)

@@ -9,12 +9,11 @@ from .configuration_parts import EvidencePoolingSettings
 from .embeddings import WordTable
 from .encoders import build_encoder
 from .kernels import Dropout, Linear
-from .modeling_context import ContextConfig, ContextModel, evidence_weights
+from .modeling_context import SUPPORT_SCALE, ContextConfig, ContextModel, evidence_weights
 from .modeling_relation import LIN_2016, RelationOutput, RowNames
 from .tokenization import MENTION_WORDS
 
 STARTING_LOGIT = -4  # nearly every (bag, relation) is false
-SUPPORT_SCALE = 4  # lets this one input keep up with the encoder's hundreds
 COMPONENT_DEVIATION = 0.25  # of the companion's first word vectors
 
 
@@ -53,10 +52,10 @@ class EvidencePoolingModel(ContextModel):
         self.post_init()
 
     def classify(self, sentences: Sentences, bags: Bags) -> RelationOutput:
-        return self.with_context(self._read(sentences, bags), bags)
+        support = bags.sizes.clamp(max=self.config.max_support).log()[:, None]
+        return self.with_context(self._read(sentences, bags, support[bags.index]), bags, support)
 
-    def _read(self, sentences: Sentences, bags: Bags) -> RelationOutput:
-        support = bags.sizes.clamp(max=self.config.max_support).log()[bags.index, None]
+    def _read(self, sentences: Sentences, bags: Bags, support: Tensor) -> RelationOutput:
         vectors = self.hidden(self.dropout(self.encode(sentences)))
         vectors = nn.functional.gelu(vectors + (SUPPORT_SCALE * support * self.support).to(vectors.dtype))
         votes = self.classifier(vectors)

@@ -182,9 +182,10 @@ class ReaderModel(ContextModel):
         return votes + starting_logits(self.config, votes.device), weights
 
     def _output(self, pooled: Tensor, attention: Tensor, cues: Tensor, bags: Bags) -> RelationOutput:
-        logits = pooled + self.support * bags.sizes.clamp(max=MAX_SUPPORT).log()[:, None]
+        support = bags.sizes.clamp(max=MAX_SUPPORT).log()[:, None]
+        logits = pooled + self.support * support
         text = RelationOutput(bags.binary_cross_entropy(logits), logits, attention)
-        return self.with_context(text, bags, cues.to(self.dtype))
+        return self.with_context(text, bags, support, cues.to(self.dtype))
 
     def row_names(self) -> RowNames:
         return super().row_names() | dict.fromkeys((self.classifier, self.support), self.config.relations)

@@ -78,14 +78,17 @@ def context_fields(training: TrainingFacts, kb: KbIndex | None, saved: ContextCo
         "entity_types": types or None,
         "joined_types": {relation: sorted(map(list, seen)) for relation, seen in sorted(joined.items())} or None,
         "kb_relations": kb_relations,
-        "reads_long_paths": bool(kb) and _reads_long_paths(training, saved),
+        **_bag_inputs(bool(kb), training, saved),
         "personal_types": _personal_types(training, types) if training.passages else None,
     }
 
 
-def _reads_long_paths(training: TrainingFacts, saved: ContextConfig | None) -> bool:
-    """In passages, which have many more pairs, they have not helped."""
-    return saved.reads_long_paths if saved and saved.kb_relations else not training.passages
+def _bag_inputs(has_kb: bool, training: TrainingFacts, saved: ContextConfig | None) -> dict[str, bool]:
+    """What the KB part reads only for bags. In passages long paths have not helped, and every pair's support is 1."""
+    names = ("reads_long_paths", "kb_reads_support")
+    if has_kb and saved and saved.kb_relations:
+        return {name: getattr(saved, name) for name in names}
+    return dict.fromkeys(names, has_kb and not training.passages)
 
 
 def _personal_types(training: TrainingFacts, types: list[str]) -> list[int]:
