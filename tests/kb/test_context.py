@@ -155,7 +155,7 @@ def test_a_model_learns_what_only_the_kb_tells_and_still_works_without_it(recipe
 
 @pytest.mark.parametrize("recipe", ["fast", "reader"])
 def test_the_kb_changes_what_more_sentences_mean(recipe, tiny, tmp_path):
-    """A town's pair is a fact if it has three sentences, and a firm's if it has one. No sum of two scores gives that."""
+    """A town's pair is a fact with three sentences, and a firm's with one. No sum of two scores gives that."""
     rows, triples = [], []
     for number in range(400):
         is_town, size = number % 2 == 0, 3 if number % 4 < 2 else 1
