@@ -8,6 +8,7 @@ from transformers import AutoConfig, AutoModel, pipeline
 
 import hf_dsre
 from hf_dsre.models import devices, integers, kernels
+from hf_dsre.models.transformer_states import transformer_states
 
 pytestmark = pytest.mark.skipif(not integers.CPU_HAS_INT8, reason="needs an x86 CPU")
 WIDTH = 320
@@ -68,7 +69,7 @@ def test_a_transformers_states_are_the_same_bits_alone_and_in_a_batch(kind, long
     tokens = torch.randn(int(lengths.sum()), WIDTH)
 
     def states(tokens, lengths):
-        return kernels.transformer_states(transformer, tokens, lengths, 1)
+        return transformer_states(transformer, tokens, lengths, 1)
 
     with in_int8():
         together = states(tokens, lengths)

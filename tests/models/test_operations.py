@@ -11,8 +11,9 @@ from hf_dsre.models import kernels, token_layout
 from hf_dsre.models.bags import Bags, Sentences
 from hf_dsre.models.configuration_relation import relation_chain
 from hf_dsre.models.encoders import BiLstmEncoder
-from hf_dsre.models.kernels import TRANSFORMER_PADDING, padded_groups
+from hf_dsre.models.kernels import padded_groups
 from hf_dsre.models.modeling_context import evidence_weights
+from hf_dsre.models.transformer_states import TRANSFORMER_PADDING
 
 
 @pytest.mark.parametrize("gradients", [kernels._sparse_gradients, kernels._dense_gradients])

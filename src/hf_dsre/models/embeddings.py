@@ -7,7 +7,8 @@ from transformers import AutoConfig, AutoModel
 from .bags import Sentences
 from .configuration_relation import RelationConfig
 from .errors import InputError
-from .kernels import Linear, blend, computed_dtype, linear, tanh, transformer_states, use_our_layers
+from .kernels import Linear, blend, computed_dtype, linear, tanh, use_our_layers
+from .transformer_states import transformer_states
 
 
 class Table(nn.Embedding):

@@ -5,7 +5,6 @@ No model depends on how these work. The tests hold each against the plain way of
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -14,10 +13,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.compiler import is_exporting
-from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
-from .bags import segment_index, segment_max, segment_starts, segment_sum
+from .bags import segment_max, segment_starts, segment_sum
 from .devices import pass_size
 from .integers import in_integers, integer_linear, takes_integers
 
@@ -29,8 +27,6 @@ MIN_ROUNDED_ROWS = 16
 MAX_GROUP_TOKENS = 4096
 # An LSTM step reads all its weights, so a few wide groups beat many tight ones.
 LSTM_PADDING, MIN_LSTM_GROUP = 0.1, 48
-TRANSFORMER_PADDING = 0.08
-RESERVED_POSITIONS = 2  # RoBERTa counts its tokens from here
 MIN_GPU_GROUP = 1024  # starting a group costs a GPU more than its padding does
 LOGITS_AT_ONCE, GPU_LOGITS_AT_ONCE = 1 << 21, 1 << 24
 
@@ -68,11 +64,8 @@ def spare_rows(count: int, weight: Tensor) -> int:
     """
     if not (in_integers() or _runs_in_onednn(weight)) or count < MIN_ROUNDED_ROWS:
         return 0
-    return -count % _size_step(count, least=16)
-
-
-def _size_step(count: int, least: int) -> int:
-    return max(least, 1 << max(0, count.bit_length() - 4))
+    step = 1 << max(4, count.bit_length() - 4)
+    return -count % step
 
 
 def with_rows(inputs: Tensor, spare: int) -> Tensor:
@@ -239,49 +232,9 @@ def padded_groups(lengths: Tensor, max_waste: float, min_size: int = 1) -> Itera
         first += size
 
 
-def fixed_groups(lengths: Tensor, positions: int) -> Iterator[PaddedGroup]:
-    """Each sequence is padded by its own length alone, within this many positions.
-
-    Other padding changes the last bits of attention, and rounding to integers turns those into whole levels.
-    """
-    padded = torch.tensor([length + -length % _size_step(length, least=4) for length in lengths.tolist()])
-    padded = torch.where(padded <= positions, padded, lengths)
-    starts = segment_starts(lengths)
-    for longest in padded.unique().tolist():
-        for sequences in (padded == longest).nonzero()[:, 0].split(max(1, MAX_GROUP_TOKENS // longest)):
-            yield PaddedGroup.of(sequences, starts, lengths, longest)
-
-
 def in_order(parts: list[Tensor], places: list[Tensor]) -> Tensor:
     """Join the groups' results, putting each row back in its place."""
     return torch.cat(parts).index_select(0, torch.cat(places).argsort())
-
-
-def transformer_states(transformer: PreTrainedModel, tokens: Tensor, lengths: Tensor, layers: int) -> Tensor:
-    """(tokens, size): for these input vectors, the mean of the states of the last `layers`."""
-
-    def padded_states(group: PaddedGroup) -> Tensor:
-        inputs = {"inputs_embeds": F.embedding(group.rows, tokens), "attention_mask": group.real.long()}
-        # The first DeBERTa masks with a number that bf16 cannot hold.
-        in_fp32 = transformer.config.model_type == "deberta"
-        with torch.autocast(tokens.device.type, enabled=False) if in_fp32 else nullcontext():
-            output = transformer(**inputs, output_hidden_states=layers > 1)
-        return torch.stack(output.hidden_states[-layers:]).mean(0) if layers > 1 else output.last_hidden_state
-
-    if is_exporting():  # a graph has no loop over groups
-        starts, index = segment_starts(lengths), segment_index(lengths, len(tokens))
-        longest = int(lengths.max())
-        torch._check(longest > 1)
-        states = padded_states(PaddedGroup.of(torch.arange(len(lengths)), starts, lengths, longest))
-        return states[index, torch.arange(len(tokens)) - starts[index]]
-    if in_integers():
-        positions = getattr(transformer.config, "max_position_embeddings", 0) - RESERVED_POSITIONS
-        groups = list(fixed_groups(lengths, positions))
-    else:
-        groups = list(padded_groups(lengths, TRANSFORMER_PADDING))
-    return in_order(
-        [padded_states(group)[group.real] for group in groups], [group.rows[group.real] for group in groups]
-    )
 
 
 def _lstm_dtype(weight: Tensor) -> torch.dtype:
