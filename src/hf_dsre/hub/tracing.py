@@ -105,6 +105,9 @@ def _quietly() -> Iterator[None]:
 def write_graphs(model: RelationPreTrainedModel, processor: RelationProcessor, folder: Path) -> None:
     """Each is checked against the model, on inputs of other sizes than it was traced with."""
     parts = {BAG_GRAPH: _Bags, ENCODER_GRAPH: _Tokens, PAIR_GRAPH: _Pairs}
+    for transformer in model.transformers():  # its first call installs hooks under a lock, which cannot be traced
+        input_ids = torch.zeros(1, TRACED_SIZE, dtype=torch.long, device=model.device)
+        transformer(input_ids=input_ids, output_hidden_states=True)
     for name in graph_names(model):
         part = parts[name](model, processor).eval()
         with torch.no_grad(), _quietly():
@@ -120,7 +123,7 @@ def _refusal(part: _Part, cause: str) -> InputError:
 
 def _trace(part: _Part, path: Path) -> None:
     inputs = {name: tensor.clone() for name, tensor in part.example(TRACED_SIZE).items()}  # none may be a view
-    output_names = list(part(inputs))  # running it first also lets transformers install its hooks
+    output_names = list(part(inputs))
     any_rows = {name: {0: torch.export.Dim.DYNAMIC} for name in inputs}
     try:
         traced = torch.export.export(part, (inputs,), dynamic_shapes=(any_rows,), strict=True)
